@@ -5,6 +5,8 @@ PREFIX ?= $(HOME)/.local
 LIBTORCH ?= $(if $(filter install,$(MAKECMDGOALS)),$(abspath $(PREFIX))/lib/odegym/libtorch,$(CURDIR)/.libtorch)
 export LIBTORCH
 CARGO_FLAGS := --release --locked --features libtorch
+# `build.rs` links only the root package to libtorch's folder. The other crates' tests are told where it is.
+FIND_LIBTORCH := target.'cfg(unix)'.runner = ['env', 'LD_LIBRARY_PATH=$(LIBTORCH)/lib', 'DYLD_LIBRARY_PATH=$(LIBTORCH)/lib']
 # The Python tests run in this virtual environment. `peers` also has PyTorch, for those that need Stable-Baselines3.
 VENV ?= python
 PYTHON_SOURCES := benches examples python
@@ -22,7 +24,7 @@ install: libtorch
 	cargo install --path . --locked --features libtorch --root "$(PREFIX)"
 
 test: libtorch
-	cargo test --workspace $(CARGO_FLAGS)
+	cargo test --workspace $(CARGO_FLAGS) --config "$(FIND_LIBTORCH)"
 	rm -rf target/tmp/own-agent
 	target/release/examples/builder && target/release/examples/black_box && target/release/examples/own_agent target/tmp/own-agent
 

@@ -1,13 +1,11 @@
 //! Any text is read or refused with a place inside it. What is read prints to text that reads back the same.
 #![no_main]
-#![allow(dead_code, unused_imports, reason = "the modules belong to a larger crate")]
+#![allow(dead_code, unused_imports, reason = "the module belongs to a larger crate")]
 
-#[path = "../envs/src/expr/mod.rs"]
-mod expr;
 #[path = "../envs/src/input/mod.rs"]
 mod input;
 
-use expr::{Context, Expr, Printer, operands_first};
+use odegym_symbolic::expr::{self, Context, Expr, Printer, operands_first};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let scope = |name: &str| if name.starts_with('x') { Ok(Expr::symbol(name)) } else { Err("unknown".into()) };

@@ -1,10 +1,13 @@
 //! What an agent is, who watches it train, and what it gives back.
 
 use odegym_envs::env::EnvError;
-use odegym_envs::{InputError, SimulationError};
+use odegym_envs::evaluation::Work;
+use odegym_envs::input::{InputError, Item};
+use odegym_envs::policy::Policy;
+use odegym_envs::simulator::SimulationError;
+use odegym_envs::task::Task;
+use odegym_ocp::NoOptimum;
 use serde::{Deserialize, Serialize};
-
-use crate::{Policy, Task, Work};
 
 /// How far training has come.
 #[derive(Clone, Copy, Debug)]
@@ -71,6 +74,9 @@ pub enum TrainError {
     /// The environment failed.
     #[error(transparent)]
     Env(#[from] EnvError),
+    /// The oracle found no optimum.
+    #[error(transparent)]
+    Oracle(#[from] NoOptimum),
     /// The method failed.
     #[error("{0}")]
     Failed(String),
@@ -85,6 +91,53 @@ pub struct Knowledge {
     pub state: bool,
 }
 
+/// What a report says of an agent, from the settings that a run recorded.
+#[derive(Clone, Debug, Default)]
+pub struct Description {
+    /// The widths of its networks' hidden layers.
+    pub hidden_layers: Option<Vec<usize>>,
+    /// Whose kernels run its networks, if there is a choice.
+    pub networks: Option<String>,
+    /// Its own budget, in words.
+    pub budget: Option<String>,
+    /// Whether it meets constraints with a barrier.
+    pub has_barrier: bool,
+}
+
+/// What a tuning may change in an agent.
+pub struct SearchSpace {
+    /// The settings that matter on this task, each with its list or its range, as in a `tune` table.
+    pub settings: Item,
+    /// The settings that make up its own budget, which no trial may change. The first is cut for a short trial.
+    pub budget_keys: &'static [&'static str],
+    /// The least value that the first of those can take.
+    pub least_budget: u64,
+}
+
+impl SearchSpace {
+    /// The TOML table of the `parts` that apply, of which later ones win.
+    pub(crate) fn table(parts: &[(bool, &str)]) -> Item {
+        let parse = |text| Item::parse("the default search space", text).expect("it is TOML");
+        let mut table = parse("");
+        parts.iter().filter(|(applies, _)| *applies).for_each(|(_, text)| table.merge(parse(text)));
+        table
+    }
+}
+
+/// A kind of agent that can be named on the command line and in experiments.
+pub struct AgentKind {
+    /// Its name, which is also the name of its table of settings.
+    pub name: &'static str,
+    /// One line about it.
+    pub description: &'static str,
+    /// Makes one from a table of settings.
+    pub configure: fn(&Item) -> Result<Box<dyn Agent>, InputError>,
+    /// Its [`Agent::describe`].
+    pub describe: fn(&serde_json::Value) -> Description,
+    /// The setting that an experiment's `equal.hidden` stands for, if it has networks.
+    pub layers_key: Option<&'static str>,
+}
+
 /// A way to find a policy.
 pub trait Agent: Send + Sync {
     /// The settings it would use on `task`, for the run's record; or why it cannot take the task.
@@ -96,6 +149,19 @@ pub trait Agent: Send + Sync {
     /// Whether it stops by the time [`Monitor::spent`] reaches 1.
     fn keeps_budgets(&self) -> bool {
         false
+    }
+
+    /// What a report says of an agent of this type that had these [`Agent::settings`].
+    fn describe(_settings: &serde_json::Value) -> Description
+    where
+        Self: Sized,
+    {
+        Description::default()
+    }
+
+    /// What a tuning searches on `task`; `None` if it has nothing to tune.
+    fn search_space(&self, _task: &Task) -> Option<SearchSpace> {
+        None
     }
 
     /// For an agent that only hands over policies which were trained elsewhere: how long that took for `seed`.

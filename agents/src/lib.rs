@@ -1,47 +1,36 @@
-//! Agents, which turn a control problem into a policy, and the policies themselves.
+//! Agents, which turn a control problem into a policy.
 //!
 //! An [`Agent`] is given a [`Task`] and a seed. It returns a [`Policy`] and the [`Work`] that this took, while a
 //! [`Monitor`] watches, sets the budget and keeps checkpoints. A [`Scorer`] rolls any policy out to a [`Score`].
 //!
 //! | Module | Holds |
 //! |---|---|
-//! | [`network`] | Multilayer perceptrons on vector kernels, and Adam |
-//! | [`policy`] | Networks, laws and profiles as policies, with their files and their export |
-//! | [`oracle`], [`nmpc`] | Optimal control by collocation: once, or again at every interval |
-//! | [`constant`] | The best constant control |
+//! | [`agent`] | The interface of an agent |
+//! | [`policy`] | Networks and laws as policies; policy files, and their export |
+//! | [`training`] | What the learners share: inputs, checkpoints, and the choice of the best policy |
 //! | [`ppo`] | Proximal policy optimisation, from rewards alone |
 //! | [`adjoint`] | A neural feedback policy trained on the model's gradients |
-//! | [`check`] | Finding what in a problem would waste a training run |
+//! | [`oracle`], [`nmpc`], [`constant`] | The baselines |
 //!
-//! [`AGENTS`] lists the agents by name. To follow an algorithm beside its paper, begin with `ppo/mod.rs` or
-//! `adjoint/rounds.rs`.
+//! To follow an algorithm beside its paper, begin with `ppo/mod.rs` or `adjoint/rounds.rs`.
 
 pub mod adjoint;
-mod agent;
-pub mod check;
-mod checkpoint;
+pub mod agent;
 pub mod constant;
-mod features;
-mod law_agent;
-mod load;
-pub mod network;
+mod law;
 pub mod nmpc;
 pub mod oracle;
 pub mod policy;
 pub mod ppo;
-mod registry;
-mod score;
-mod selection;
-mod settings;
-mod task;
-mod trajectory;
-mod work;
+pub mod training;
 
-pub use agent::{Agent, Barrier, Knowledge, Monitor, Progress, TrainError, Trained};
-pub use load::load_policy;
-pub use policy::Policy;
-pub use registry::{AGENTS, AgentKind};
-pub use score::{Score, Scorer};
-pub use task::{BlackBox, Task};
-pub use trajectory::{Trajectory, trajectories};
-pub use work::Work;
+pub use odegym_envs::evaluation::{Score, Scorer, Trajectory, Work};
+pub use odegym_envs::policy::Policy;
+pub use odegym_envs::task::{BlackBox, Task};
+pub use odegym_nn as network;
+
+pub use agent::{Agent, AgentKind, Barrier, Knowledge, Monitor, Progress, TrainError, Trained};
+pub use policy::load_policy;
+
+/// The agents that can be named on the command line and in experiments.
+pub const AGENTS: &[AgentKind] = &[ppo::KIND, adjoint::KIND, oracle::KIND, nmpc::KIND, constant::KIND];

@@ -7,7 +7,7 @@ mod wide;
 
 use std::time::Instant;
 
-use odegym::experiments::statistics::quantile;
+use odegym::envs::statistics::quantile;
 
 /// The same as the command's.
 #[global_allocator]

@@ -1,5 +1,7 @@
 //! The jobs that the peers do too.
 
+use odegym::envs::policy::Interface;
+use odegym_symbolic::lanes::BLOCK_LANES;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -7,10 +9,10 @@ use anyhow::{Context, Result};
 use odegym::agents::adjoint::{AdjointAgent, Loss, Weights};
 use odegym::agents::network::{Shape, length};
 use odegym::agents::oracle::Oracle;
-use odegym::agents::policy::{Encoder, Interface, NetworkPolicy};
+use odegym::agents::policy::{Encoder, NetworkPolicy};
 use odegym::envs::ode::AdjointMethod;
 use odegym::envs::problem::FEASIBILITY_TOLERANCE;
-use odegym::envs::{Accuracy, BLOCK_LANES, Drive, Simulator};
+use odegym::envs::{Accuracy, Drive, Simulator};
 use odegym::experiments::experiment::Overrides;
 use odegym::experiments::judge;
 use odegym::{Agent, Problem, Task};

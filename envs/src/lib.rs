@@ -1,42 +1,38 @@
-//! Control problems written as equations, and the environments built from them.
+//! Control problems written as equations: their environments, their policies and the evaluator.
 //!
-//! A problem file becomes [`expr::Expr`]essions, which compile to [`kernel::Kernel`]s, which the [`ode`] solvers step.
-//! A [`Simulator`] advances episodes one control interval at a time, and the [`Env`] traits sit on top of it.
-//!
-//! Each module uses only those above it:
+//! A problem file becomes [`expr`]essions, which compile to [`kernel`]s, which the [`ode`] solvers step. Each module
+//! uses only those above it:
 //!
 //! | Module | Holds |
 //! |---|---|
-//! | [`lanes`], [`random`], [`Workers`] | The layout of slices, seeds, and threads |
+//! | [`random`], [`statistics`], [`workers`] | Seeds, quantiles and moments, and threads |
 //! | [`input`] | TOML files and overrides, with errors that point at their place |
-//! | [`expr`] | The expression graph, its parser and its derivatives |
-//! | [`simd`], [`kernel`] | Vector instructions, and expressions compiled to them |
-//! | [`ode`] | Solvers and their adjoints |
-//! | [`problem`] | Problems: their files, their uncertainty and their scales |
-//! | [`Simulator`] | Episodes of a problem under held or continuous control |
+//! | [`problem`] | Problems: their files, their uncertainty, their scales, and the loop over an episode |
+//! | [`simulator`] | Episodes of a problem under held or continuous control |
 //! | [`mod@env`] | The step/reset interface |
+//! | [`task`], [`policy`] | What an agent is given, and what it returns |
+//! | [`evaluation`] | Scores, their ranking, and trajectories |
 //!
-//! # Lanes
+//! # Batches
 //!
-//! Everything works on several trajectories, or *lanes*, at once. A slice holding several quantities for several lanes
-//! keeps each quantity together: quantity `row` of lane `lane` is at `row * lanes + lane`. A lane's result never depends
-//! on the other lanes or on their number.
+//! Everything works on a batch of trajectories at once, laid out as [`odegym_symbolic::lanes`] says. A member's result
+//! never depends on the other members or on their number.
 
 pub mod env;
-pub mod expr;
+pub mod evaluation;
 pub mod input;
-pub mod kernel;
-pub mod lanes;
-pub mod ode;
+pub mod policy;
 pub mod problem;
 pub mod random;
-pub mod simd;
-mod simulator;
-mod workers;
+pub mod simulator;
+pub mod statistics;
+pub mod task;
+pub mod workers;
+
+pub use odegym_ode as ode;
+pub use odegym_symbolic::{expr, kernel, simd};
 
 pub use env::{BatchEnv, Env};
 pub use input::InputError;
-pub use lanes::BLOCK_LANES;
 pub use problem::Problem;
 pub use simulator::{Accuracy, Drive, Episodes, Feedback, SimulationError, Simulator, View};
-pub use workers::Workers;

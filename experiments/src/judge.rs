@@ -1,13 +1,14 @@
-//! The one judge that scores every policy: no exploration noise, the same starts, and a tight solver.
+//! The episodes on which the evaluator scores every run: the same starts for all, and a tight solver.
 
 use std::sync::Arc;
 
-use odegym_agents::{Policy, Scorer, Task, Trajectory, trajectories};
-use odegym_envs::problem::Starts;
+use odegym_envs::evaluation::{Scorer, Trajectory, evaluation_seed, trajectories};
+use odegym_envs::policy::Policy;
+use odegym_envs::problem::{Problem, Starts};
 use odegym_envs::random::Stream;
-use odegym_envs::{Accuracy, Problem, SimulationError, Simulator};
-
-use crate::statistics::rounded;
+use odegym_envs::simulator::{Accuracy, SimulationError, Simulator};
+use odegym_envs::task::Task;
+use odegym_symbolic::number::rounded;
 
 /// How many evaluation starts a final score is a mean over, unless the user says otherwise.
 pub const EPISODES: usize = 256;
@@ -38,16 +39,6 @@ pub fn validation(task: &Task) -> Scorer {
     Scorer::new(task, Accuracy::Judging, Stream::Validation, CURVE_EPISODES, None)
 }
 
-/// The seed of the judge's episode number `episode`.
-pub fn seed(episode: u64) -> u64 {
-    Stream::Evaluation.seed(&[episode])
-}
-
-/// The states that the judge's episode number `episode` begins in.
-pub fn start(starts: &Starts, episode: u64) -> Vec<f64> {
-    starts.draw([seed(episode)])
-}
-
 /// The judge's episode number `episode` under `policy`, with `samples` times in each control interval.
 pub fn trajectory(
     problem: &Arc<Problem>,
@@ -57,7 +48,7 @@ pub fn trajectory(
     samples: usize,
 ) -> Result<Trajectory, SimulationError> {
     let mut simulator = Simulator::new(problem.clone(), Accuracy::Judging);
-    Ok(trajectories(&mut simulator, policy, starts, &[seed(episode)], samples)?.remove(0))
+    Ok(trajectories(&mut simulator, policy, starts, &[evaluation_seed(episode)], samples)?.remove(0))
 }
 
 /// The first evaluation episode, at a resolution and a precision that suit a figure.

@@ -1,4 +1,4 @@
-//! Experiments: which runs to make, the judge that scores them, the folders that hold them, and reports on those folders.
+//! Experiments: which runs to make, the folders that hold them, and reports on those folders.
 //!
 //! Load an [`Experiment`], complete it with [`runner::run`], read the folder with [`report::Results::read`], and write
 //! its tables and figures with [`report::write`].
@@ -6,9 +6,8 @@
 //! Each group of modules below imports only from the groups before it.
 
 pub mod statistics;
-mod store;
+pub mod store;
 
-mod figure;
 pub mod judge;
 
 pub mod distill;
@@ -30,4 +29,4 @@ pub mod tune;
 pub mod status;
 
 pub use experiment::Experiment;
-pub use store::{Error, RUNS_FOLDER, csv_bytes};
+pub use store::{Error, RUNS_FOLDER};

@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use odegym_agents::agent::Agent;
 use odegym_agents::constant::Constant;
-use odegym_agents::oracle::{Oracle, Solution};
-use odegym_agents::{Agent, Score, Task, Trajectory};
-use odegym_envs::Problem;
-use odegym_envs::problem::{SolverSettings, Starts};
+use odegym_envs::evaluation::{Score, Trajectory, evaluation_start};
+use odegym_envs::problem::{Problem, SolverSettings, Starts};
+use odegym_envs::task::Task;
+use odegym_ocp::{Oracle, Solution};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -125,13 +126,13 @@ pub(crate) fn optima(
     if !problem.uncertainty.is_none() {
         return (Err("the problem is uncertain, and the oracle solves only the nominal one".into()), None);
     }
-    let from_start = |episode: usize| match guarded(|| oracle.solve(problem, &judge::start(starts, episode as u64), 0))?
-    {
-        solution if solution.score.feasible => {
-            agreeing_with_equations(problem, &judge::start(starts, episode as u64), solution)
-        }
-        solution => Err(format!("the oracle's profile violates a constraint by {:.1e}", solution.score.violation)),
-    };
+    let from_start =
+        |episode: usize| match guarded(|| oracle.solve(problem, &evaluation_start(starts, episode as u64), 0))? {
+            solution if solution.score.feasible => {
+                agreeing_with_equations(problem, &evaluation_start(starts, episode as u64), solution)
+            }
+            solution => Err(format!("the oracle's profile violates a constraint by {:.1e}", solution.score.violation)),
+        };
     let count = if starts.are_random() { episodes } else { 1 };
     let solutions: Vec<Result<_, String>> = (0..count).into_par_iter().with_max_len(1).map(from_start).collect();
     let trajectory = solutions[0]

@@ -5,10 +5,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use odegym_envs::InputError;
+use odegym_envs::input::InputError;
 
-use crate::Experiment;
-
+use crate::experiment::Experiment;
 use crate::references::References;
 use crate::run::{Record, Run, Spec, Watcher, run_folders};
 use crate::store::{self, Error};

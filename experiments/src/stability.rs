@@ -3,14 +3,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use odegym_agents::Policy;
-use odegym_agents::policy::drive;
-use odegym_envs::expr::{self, Expr};
-use odegym_envs::input::{Place, suggestion};
-use odegym_envs::kernel::Kernel;
-use odegym_envs::problem::{MAX_INTERVALS, Starts};
+use odegym_envs::evaluation::evaluation_seed;
+use odegym_envs::input::{InputError, Place};
+use odegym_envs::policy::{Policy, drive};
+use odegym_envs::problem::{MAX_INTERVALS, Problem, Starts};
 use odegym_envs::random::{Generator, Stream};
-use odegym_envs::{Accuracy, BLOCK_LANES, Feedback, InputError, Problem, SimulationError, Simulator, View};
+use odegym_envs::simulator::{Accuracy, Feedback, SimulationError, Simulator, View};
+use odegym_symbolic::expr::{self, Expr, suggestion};
+use odegym_symbolic::kernel::Kernel;
+use odegym_symbolic::lanes::BLOCK_LANES;
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
@@ -208,7 +209,7 @@ struct Bench<'a> {
 impl Bench<'_> {
     fn roll_out(&mut self, block: Range<usize>) -> Result<(), SimulationError> {
         let (problem, lanes) = (self.simulator.problem().clone(), block.len());
-        let seeds: Vec<u64> = block.clone().map(|episode| crate::judge::seed(episode as u64)).collect();
+        let seeds: Vec<u64> = block.clone().map(|episode| evaluation_seed(episode as u64)).collect();
         let mut episodes = self.simulator.start(&problem.starts.draw(seeds.iter().copied()), &seeds);
         let mut sensors = Sensors::new(self.policy.controller(), self.plan, block.clone());
         let (mut values, mut met) = (vec![0.0; self.series.len() * lanes], vec![0.0; lanes]);

@@ -3,38 +3,12 @@
 //! A *stratum* is one problem's values, one for each seed.
 
 use odegym_envs::random::Stream;
+use odegym_envs::statistics::{mean, quantile, sorted};
 use rand::RngExt;
 
 /// With fewer seeds than this in any stratum, a bootstrap interval would be far too narrow, and none is given.
 pub const MIN_SEEDS: usize = 5;
 const RESAMPLES: usize = 2000;
-
-fn sorted(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
-    let mut values: Vec<f64> = values.into_iter().collect();
-    values.sort_unstable_by(f64::total_cmp);
-    values
-}
-
-/// `value` to so many significant digits.
-pub(crate) fn rounded(value: f64, digits: usize) -> f64 {
-    format!("{value:.*e}", digits - 1).parse().unwrap_or(value)
-}
-
-/// The mean; NaN of nothing.
-pub fn mean(values: &[f64]) -> f64 {
-    values.iter().sum::<f64>() / values.len() as f64
-}
-
-/// The value below which `share` of the values lie, interpolated linearly; NaN of nothing. Values may be infinite.
-pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
-    let values = sorted(values);
-    let position = share * values.len().saturating_sub(1) as f64;
-    match (values.get(position.floor() as usize), values.get(position.ceil() as usize)) {
-        (Some(&below), Some(&above)) if below == above || below.is_infinite() => below,
-        (Some(below), Some(above)) => below + position.fract() * (above - below),
-        _ => f64::NAN,
-    }
-}
 
 /// The mean of all the values, without the lowest and the highest quarter.
 pub fn interquartile_mean(strata: &[Vec<f64>]) -> f64 {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use odegym_envs::InputError;
+use odegym_envs::input::InputError;
 use serde::Serialize;
 
 use crate::experiment::Manifest;

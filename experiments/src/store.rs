@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hasher};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use odegym_envs::InputError;
+use odegym_envs::input::InputError;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -175,16 +175,4 @@ pub fn file_name(name: &str) -> String {
 /// Likewise, for a table or a figure. LaTeX would take a percent sign for a comment.
 pub fn document_name(name: &str) -> String {
     file_name(name).replace("%20", "+").replace('%', "=")
-}
-
-/// Text for a CSV cell. An apostrophe stops a spreadsheet from taking it for a formula.
-pub fn spreadsheet_text(text: &str) -> String {
-    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text.into() }
-}
-
-/// Rows of equal length as a CSV file.
-pub fn csv_bytes(rows: impl IntoIterator<Item = impl IntoIterator<Item = String>>) -> Vec<u8> {
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    rows.into_iter().for_each(|row| writer.write_record(row).expect("the rows are of equal length"));
-    writer.into_inner().expect("memory can be written")
 }

@@ -1,7 +1,8 @@
 //! The estimators, against values from rliable 1.2, SciPy and NumPy on the same scores.
 
+use odegym_envs::statistics::quantile;
 use odegym_experiments::statistics::{
-    estimate, estimate_each, interquartile_mean, performance_profile, probability_of_improvement, quantile,
+    estimate, estimate_each, interquartile_mean, performance_profile, probability_of_improvement,
 };
 
 /// Ten runs on each of three problems, for two agents. There are ties within and between them.

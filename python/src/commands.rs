@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use odegym::agents::load_policy;
-use odegym::agents::policy::{Law, is_held};
+use odegym::agents::policy::Law;
+use odegym::envs::policy::is_held;
 use odegym::experiments::experiment::Overrides;
 use odegym::experiments::report::{self, Results};
 use odegym::experiments::run::{POLICY_FILE, Status};

@@ -1,11 +1,11 @@
 //! `odegym check`
 
 use clap::Args;
-use odegym_agents::check::{Finding, Level, check};
 use serde_json::json;
 
 use super::Output;
 use super::options::Changes;
+use crate::check::{Finding, Level, check};
 
 /// Print a problem's equations as understood, and find what would waste a training run
 #[derive(Args)]

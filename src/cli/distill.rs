@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use clap::Args;
-use odegym_agents::policy::{Law, is_held};
-use odegym_agents::{Score, Task};
-use odegym_envs::Problem;
-use odegym_envs::problem::Goal;
+use odegym_agents::policy::Law;
+use odegym_envs::evaluation::Score;
+use odegym_envs::policy::is_held;
+use odegym_envs::problem::{Goal, Problem};
+use odegym_envs::task::Task;
 use odegym_experiments::distill::{Candidate, Retuned, distill, retune};
 use odegym_experiments::judge;
 use serde_json::{Value, json};

@@ -1,9 +1,10 @@
 //! `odegym evaluate`
 
 use clap::Args;
-use odegym_agents::policy::is_held;
-use odegym_agents::{Score, Task};
+use odegym_envs::evaluation::Score;
+use odegym_envs::policy::is_held;
 use odegym_envs::problem::Goal;
+use odegym_envs::task::Task;
 use odegym_experiments::judge;
 use serde_json::json;
 

@@ -3,11 +3,10 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
-use odegym_agents::policy::Stored;
 use odegym_agents::policy::export::Pipeline;
-use odegym_envs::InputError;
-use odegym_envs::input::Place;
-use odegym_experiments::Error;
+use odegym_agents::policy::file;
+use odegym_envs::input::{InputError, Place};
+use odegym_experiments::store::Error;
 use serde_json::json;
 
 use super::{Output, aligned};
@@ -40,7 +39,7 @@ pub struct Export {
 impl Export {
     pub fn execute(self) -> anyhow::Result<Output> {
         let refuse = |cause| InputError::new(format!("cannot export the policy {}: {cause}", self.file.display()));
-        let pipeline = Stored::read(&self.file).and_then(Pipeline::new).map_err(refuse)?;
+        let pipeline = file::read(&self.file).and_then(Pipeline::new).map_err(refuse)?;
         let (ending, bytes) = match self.format {
             Format::Onnx => ("onnx", pipeline.to_onnx()),
             Format::C => {
@@ -49,7 +48,7 @@ impl Export {
             }
         };
         let path = self.out.unwrap_or_else(|| self.file.with_extension(ending));
-        if path.is_file() && Stored::read(&path).is_ok() {
+        if path.is_file() && file::read(&path).is_ok() {
             return Err(refuse(format!("{} is a policy file; give another `--out`", path.display())).into());
         }
         std::fs::write(&path, bytes).map_err(|cause| Error::Write { path: path.clone(), cause })?;

@@ -21,9 +21,9 @@ use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
 
 use clap::{Parser, Subcommand};
-use odegym_envs::InputError;
-use odegym_envs::simd::Instructions;
-use odegym_experiments::Error;
+use odegym_envs::input::InputError;
+use odegym_experiments::store::Error;
+use odegym_symbolic::simd::Instructions;
 
 /// Compare PPO with adjoint-trained policies on systems of differential equations.
 #[derive(Parser)]
@@ -85,7 +85,7 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
 }
 
 fn execute(Arguments { command, json }: Arguments) -> anyhow::Result<()> {
-    Instructions::wanted()?;
+    Instructions::wanted().map_err(InputError::new)?;
     let output = match command {
         Command::List => list::execute(),
         Command::New(command) => command.execute(),

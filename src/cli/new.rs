@@ -4,8 +4,8 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use clap::Args;
-use odegym_envs::problem::BUILT_IN;
-use odegym_envs::{InputError, Problem};
+use odegym_envs::input::InputError;
+use odegym_envs::problem::{BUILT_IN, Problem};
 use serde_json::json;
 
 use super::Output;

@@ -4,14 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::Args;
-use odegym_agents::policy::Law;
-use odegym_agents::{Policy, load_policy};
-use odegym_envs::expr::names_in;
-use odegym_envs::input::{Place, suggestion};
-use odegym_envs::problem::Starts;
-use odegym_envs::{InputError, Problem};
-use odegym_experiments::RUNS_FOLDER;
+use odegym_agents::policy::{Law, load_policy};
+use odegym_envs::input::{InputError, Place};
+use odegym_envs::policy::Policy;
+use odegym_envs::problem::{Problem, Starts};
 use odegym_experiments::experiment::Overrides;
+use odegym_experiments::store::RUNS_FOLDER;
+use odegym_symbolic::expr::{names_in, suggestion};
 
 #[derive(Args)]
 pub struct Changes {

@@ -7,7 +7,7 @@ use std::thread::{self, ThreadId};
 use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
-use odegym_envs::InputError;
+use odegym_envs::input::InputError;
 use odegym_experiments::run::{Record, Spec, Status, Watcher};
 
 const TICKS: u64 = 200;
@@ -27,7 +27,7 @@ fn bar(length: u64, template: &str) -> ProgressBar {
 }
 
 fn name(spec: &Spec) -> String {
-    let networks = spec.settings["networks"].as_str().map_or(String::new(), |networks| format!(" ({networks})"));
+    let networks = spec.description().networks.map_or(String::new(), |networks| format!(" ({networks})"));
     format!("{} {}{networks} seed {}", spec.env, spec.agent, spec.seed)
 }
 

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::bail;
 use clap::Args;
+use odegym_experiments::experiment::Experiment;
+use odegym_experiments::runner;
 use odegym_experiments::slurm::{self, JOBS_FOLDER, Job};
 use odegym_experiments::status::{State, Survey};
-use odegym_experiments::{Experiment, runner};
 use serde_json::json;
 
 use super::Output;

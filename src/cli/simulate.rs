@@ -3,9 +3,10 @@
 use std::io::Write;
 
 use clap::Args;
-use odegym_agents::Trajectory;
-use odegym_envs::InputError;
-use odegym_experiments::{csv_bytes, judge};
+use odegym_envs::evaluation::Trajectory;
+use odegym_envs::input::InputError;
+use odegym_experiments::judge;
+use odegym_plot::spreadsheet::csv_bytes;
 use serde_json::{Value, json};
 
 use super::Output;

@@ -1,8 +1,7 @@
 //! `odegym stability`
 
 use clap::Args;
-use odegym_envs::InputError;
-use odegym_envs::input::Place;
+use odegym_envs::input::{InputError, Place};
 use odegym_experiments::judge;
 use odegym_experiments::stability::{self, Outcome, Plan, Times};
 use serde_json::{Value, json};

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use odegym_agents::Task;
-use odegym_experiments::Experiment;
+use odegym_envs::task::Task;
+use odegym_experiments::experiment::Experiment;
 use odegym_experiments::report::run_object;
 use odegym_experiments::run::{POLICY_FILE, Record, Status};
 
@@ -49,7 +49,7 @@ impl Train {
             Status::Ok { held, score, .. } => (score_lines(score, record.spec.goal, *held), None),
             Status::Failed { reason } => (vec![("status", "failed".into())], Some(format!("the run failed: {reason}"))),
         };
-        lines.extend(record.spec.settings["networks"].as_str().map(|networks| ("networks", networks.into())));
+        lines.extend(record.spec.description().networks.map(|networks| ("networks", networks)));
         lines.extend([
             ("seconds", format!("{:.2}", outcome.seconds)),
             ("environment steps", outcome.work.env_steps.to_string()),

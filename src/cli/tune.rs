@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
 use clap::Args;
-use odegym_agents::Score;
+use odegym_envs::evaluation::Score;
 use odegym_experiments::tune::{Search, TUNED_FILE, Tuning, stage_folder};
 use odegym_experiments::{runner, slurm};
 use serde_json::{Value, json};

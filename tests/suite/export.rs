@@ -1,11 +1,13 @@
 //! Exported C, compiled and held against the judge's actions. The Python tests do the same for ONNX.
 
+use odegym::agents::policy::file;
+use odegym::envs::policy::Interface;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use odegym::agents::load_policy;
 use odegym::agents::network::Shape;
-use odegym::agents::policy::{Encoder, Interface, Law, NetworkPolicy};
+use odegym::agents::policy::{Encoder, Law, NetworkPolicy};
 use odegym::envs::problem::BUILT_IN;
 use odegym::envs::random::Stream;
 use odegym::envs::{Feedback, View};
@@ -69,7 +71,7 @@ fn compiled_controls<'a>(scratch: &Scratch, rows: impl Iterator<Item = &'a Vec<f
 }
 
 fn save(scratch: &Scratch, policy: &dyn Policy) {
-    std::fs::write(scratch.path("policy.safetensors"), policy.stored().unwrap().to_bytes()).unwrap();
+    std::fs::write(scratch.path("policy.safetensors"), file::to_bytes(&policy.stored().unwrap())).unwrap();
 }
 
 /// Compares the export with what the policy does in the judge's first episode. Returns the judge's actions.

@@ -24,7 +24,10 @@ fn there_is_a_fixture_of_the_format_that_is_written() {
     let scratch = Scratch::new();
     scratch.text("train tiny.toml --agent constant --out run");
     let written: Value = serde_json::from_str(&scratch.read("run/result.json")).unwrap();
-    assert_eq!([number(&written["format"]) as u64, odegym::agents::policy::FORMAT_VERSION], [FIXTURES.len() as u64; 2]);
+    assert_eq!(
+        [number(&written["format"]) as u64, odegym::agents::policy::file::FORMAT_VERSION],
+        [FIXTURES.len() as u64; 2]
+    );
 }
 
 #[test]

@@ -1,12 +1,12 @@
 //! The problem with the network in the loop, as a system that can be solved forward and differentiated backward.
 
-use odegym_envs::Problem;
-use odegym_envs::expr::{Expr, pull_back, substitute};
-use odegym_envs::kernel::Kernel;
-use odegym_envs::ode::{Differentiable, MAX_STAGES, Path, Step, System};
+use odegym_envs::problem::Problem;
+use odegym_nn::{Activations, Mlp};
+use odegym_ode::{Differentiable, MAX_STAGES, Path, Step, System};
+use odegym_symbolic::expr::{Expr, pull_back, substitute};
+use odegym_symbolic::kernel::Kernel;
 
-use super::Weights;
-use crate::network::{Activations, Mlp};
+use super::penalty::Weights;
 use crate::policy::NetworkPolicy;
 
 /// The slot for evaluations outside the solver, and the one for the start of a held interval.

@@ -3,12 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use odegym_envs::ode::{Adjoint, AdjointMethod, Bundle, SolveError, Solver};
-use odegym_envs::{Problem, SimulationError, Workers};
+use odegym_envs::evaluation::Work;
+use odegym_envs::problem::{Dynamics, Problem, Stops};
+use odegym_envs::simulator::SimulationError;
+use odegym_envs::workers::Workers;
+use odegym_ode::{Adjoint, AdjointMethod, Bundle, SolveError, Solver};
 
-use super::Weights;
 use super::closed_loop::{ClosedLoop, FIRST_KEPT, Term};
-use crate::Work;
+use super::penalty::Weights;
 use crate::policy::NetworkPolicy;
 
 /// Starts are solved in blocks of this many, so that a solve's activations stay in the nearer caches.
@@ -184,22 +186,9 @@ impl Sweeps {
         let state_values = self.stops.len();
         self.bundle.restart(self.solver.scheme(), &self.stops, self.problem.interval());
         self.stops.clear();
-        for step in (0..self.problem.steps).step_by(self.stride) {
-            self.problem.draw(step, seeds, &mut self.bundle.values);
-            self.stops.extend_from_slice(&self.bundle.values[..state_values]);
-            let span = self.problem.span(step..step + self.stride);
-            if self.system.held {
-                self.system.hold(span.start, &self.bundle.values[..state_values]);
-            }
-            self.solver.advance(&mut self.system, &mut self.bundle, span.clone())?;
-            let term = self.term_after(step + self.stride);
-            let (states, integrals) = self.bundle.values.split_at_mut(state_values);
-            self.stops.extend_from_slice(states);
-            if let Some(term) = term {
-                self.system.ending(term, span.end, states, &mut self.ending);
-                integrals.iter_mut().zip(&self.ending).for_each(|(total, share)| *total += share);
-            }
-        }
+        let (problem, stops) = (self.problem.clone(), Stops::Every(self.stride));
+        problem.draw(0, seeds, &mut self.bundle.values);
+        problem.run_intervals(&mut Forward { sweeps: self, seeds, state_values }, 0..problem.steps, stops)?;
         let integrals = &self.bundle.values[state_values..];
         self.ending[..integrals.len()].copy_from_slice(integrals);
         Ok(())
@@ -235,5 +224,45 @@ impl Sweeps {
         }
         self.system.path = path;
         Ok(())
+    }
+}
+
+/// The forward sweep's part in the episode loop.
+struct Forward<'a> {
+    sweeps: &'a mut Sweeps,
+    seeds: &'a [u64],
+    state_values: usize,
+}
+
+impl Dynamics for Forward<'_> {
+    type Error = SolveError;
+
+    fn act(&mut self, time: f64, _: bool) -> Result<(), SolveError> {
+        let Sweeps { system, bundle, stops, .. } = self.sweeps;
+        stops.extend_from_slice(&bundle.values[..self.state_values]);
+        if system.held {
+            system.hold(time, &bundle.values[..self.state_values]);
+        }
+        Ok(())
+    }
+
+    fn integrate(&mut self, span: Range<f64>) -> Result<(), SolveError> {
+        self.sweeps.solver.advance(&mut self.sweeps.system, &mut self.sweeps.bundle, span)
+    }
+
+    fn end_interval(&mut self, steps: usize) -> Result<(), SolveError> {
+        let (term, Sweeps { problem, system, bundle, stops, ending, .. }) =
+            (self.sweeps.term_after(steps), &mut *self.sweeps);
+        let (states, integrals) = bundle.values.split_at_mut(self.state_values);
+        stops.extend_from_slice(states);
+        if let Some(term) = term {
+            system.ending(term, problem.time_after(steps as f64), states, ending);
+            integrals.iter_mut().zip(&*ending).for_each(|(total, share)| *total += share);
+        }
+        Ok(())
+    }
+
+    fn batch(&mut self) -> (&[u64], &mut [f64]) {
+        (self.seeds, &mut self.sweeps.bundle.values)
     }
 }

@@ -3,10 +3,14 @@
 use std::f64::consts::PI;
 use std::ops::ControlFlow;
 
+use odegym_nn::length;
+
+use super::lbfgs;
+use super::loss::Evaluation;
+use super::penalty::Weights;
+use super::settings::Optimizer;
 use super::state::Descent;
 use super::training::{Length, Training};
-use super::{Evaluation, Optimizer, Weights, lbfgs};
-use crate::network::length;
 
 /// How often a round of AdamW offers its policy for selection.
 const SELECTIONS_PER_ROUND: f64 = 10.0;

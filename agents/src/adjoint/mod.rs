@@ -16,14 +16,25 @@ mod state;
 mod training;
 mod warm_start;
 
-use odegym_envs::InputError;
+use odegym_envs::input::InputError;
+use odegym_envs::task::Task;
+use serde::Deserialize;
 
-use crate::{Agent, Knowledge, Monitor, Task, TrainError, Trained};
+use crate::agent::{Agent, AgentKind, Description, Knowledge, Monitor, SearchSpace, TrainError, Trained};
+use training::Training;
 
 pub use loss::{Evaluation, Loss};
 pub use penalty::{Weights, relaxed_log_barrier};
-pub use settings::{AdjointAgent, Optimizer, Reference, Schedule};
-use training::Training;
+pub use settings::{AdjointAgent, Optimizer, Reference, Resolved, Schedule};
+
+/// Its entry among the named agents.
+pub const KIND: AgentKind = AgentKind {
+    name: "adjoint",
+    description: "A neural feedback policy trained on the model's adjoint gradients.",
+    configure: |table| Ok(Box::new(AdjointAgent::read(table)?)),
+    describe: AdjointAgent::describe,
+    layers_key: Some("hidden"),
+};
 
 impl Agent for AdjointAgent {
     fn settings(&self, task: &Task) -> Result<serde_json::Value, InputError> {
@@ -36,6 +47,33 @@ impl Agent for AdjointAgent {
 
     fn keeps_budgets(&self) -> bool {
         true
+    }
+
+    fn describe(settings: &serde_json::Value) -> Description {
+        let length = settings["rounds"].as_u64().zip(settings["iterations"].as_u64());
+        Description {
+            hidden_layers: Vec::deserialize(&settings["hidden"]).ok(),
+            networks: None,
+            budget: length.map(|(rounds, iterations)| format!("{rounds} × {iterations} gradients")),
+            has_barrier: true,
+        }
+    }
+
+    fn search_space(&self, task: &Task) -> Option<SearchSpace> {
+        let problem = task.problem()?;
+        let (adamw, constrained) = (self.resolved(problem).optimizer == Optimizer::Adamw, problem.is_constrained());
+        let settings = SearchSpace::table(&[
+            (true, "rate = { min = 1e-3, max = 1e-1, log = true }"),
+            (true, "hidden = [[8, 8], [16, 16], [32, 32]]"),
+            (!adamw, "weight_decay = { min = 1e-8, max = 1e-4, log = true }"),
+            // Decoupled decay is multiplied by the learning rate, so it must be far larger to have any effect.
+            (adamw, "weight_decay = { min = 1e-4, max = 0.3, log = true }"),
+            (problem.is_random(), "batch = [4, 8, 16]"),
+            (!adamw && self.precondition == Reference::None, "warm_up = { min = 30, max = 300, log = true }"),
+            (constrained, "alpha = { min = 3e-3, max = 0.3, log = true }"),
+            (constrained, "delta = { min = 0.02, max = 0.5, log = true }"),
+        ]);
+        Some(SearchSpace { settings, budget_keys: &["iterations", "rounds"], least_budget: 1 })
     }
 
     fn train(&self, task: &Task, seed: u64, monitor: &mut dyn Monitor) -> Result<Trained, TrainError> {

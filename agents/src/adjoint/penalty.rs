@@ -1,8 +1,7 @@
 //! Constraints as terms of the loss: relaxed log barriers for inequalities, an augmented Lagrangian for equalities.
 
-use odegym_envs::Problem;
-use odegym_envs::expr::Expr;
-use odegym_envs::problem::Constraint;
+use odegym_envs::problem::{Constraint, Problem};
+use odegym_symbolic::expr::Expr;
 
 /// An objective below this share of its typical size is not scaled up further, since it may just be passing zero.
 const SMALLEST_OBJECTIVE: f64 = 1e-4;

@@ -1,12 +1,15 @@
 //! Fiacco–McCormick rounds: minimise the objective plus a barrier, tighten the barrier, and repeat.
 
+use odegym_envs::evaluation::Score;
 use odegym_envs::problem::FEASIBILITY_TOLERANCE;
 
 use super::minimize::minimize;
+use super::penalty::Weights;
+use super::settings::{Optimizer, Schedule};
 use super::state::Round;
 use super::training::{Length, Training};
-use super::{Optimizer, Schedule, Weights, warm_start};
-use crate::{Score, TrainError, Trained};
+use super::warm_start;
+use crate::agent::{TrainError, Trained};
 
 /// A barrier this light costs about this share of the objective, so a feasible policy is then as good as it gets.
 const LIGHTEST_BARRIER: f64 = 1e-4;

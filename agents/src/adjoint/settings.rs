@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use odegym_envs::Problem;
-use odegym_envs::ode::AdjointMethod;
-use odegym_envs::problem::MAX_INTERVALS;
+use odegym_envs::policy::Interface;
+use odegym_envs::problem::{MAX_INTERVALS, Problem};
+use odegym_envs::settings;
+use odegym_envs::task::Task;
+use odegym_ode::AdjointMethod;
 
-use crate::policy::{Interface, NetworkPolicy};
-use crate::settings::{hidden_layers, settings};
-use crate::{Task, TrainError, features};
+use crate::agent::TrainError;
+use crate::policy::NetworkPolicy;
+use crate::training::{features, hidden_layers};
 
 /// How each round's loss is minimised.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -89,7 +91,8 @@ settings! {
 
 /// The settings of an [`AdjointAgent`] with nothing left open, as a run uses and records them.
 #[derive(serde::Serialize)]
-pub(crate) struct Resolved {
+#[expect(missing_docs, reason = "the fields are those of `AdjointAgent`")]
+pub struct Resolved {
     hidden: Vec<usize>,
     pub hold: bool,
     pub gradient: AdjointMethod,
@@ -112,7 +115,7 @@ pub(crate) struct Resolved {
 
 impl AdjointAgent {
     /// These settings, with each `None` chosen for `problem`.
-    pub(crate) fn resolved(&self, problem: &Problem) -> Resolved {
+    pub fn resolved(&self, problem: &Problem) -> Resolved {
         let random = problem.is_random();
         let optimizer =
             self.optimizer.unwrap_or(if random || self.window.is_some() { Optimizer::Adamw } else { Optimizer::Lbfgs });

@@ -1,8 +1,9 @@
 //! Where training stands, at the two kinds of moment that it can go on from.
 
-use super::Weights;
-use crate::Score;
-use crate::network::Adam;
+use odegym_envs::evaluation::Score;
+use odegym_nn::Adam;
+
+use super::penalty::Weights;
 
 /// What a round begins with.
 #[derive(Clone, serde::Serialize, serde::Deserialize)]

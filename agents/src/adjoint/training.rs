@@ -3,17 +3,21 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use odegym_envs::problem::SolverSettings;
+use odegym_envs::evaluation::{Score, Work};
+use odegym_envs::problem::{Problem, SolverSettings};
 use odegym_envs::random::Stream;
-use odegym_envs::{Problem, SimulationError};
+use odegym_envs::simulator::SimulationError;
+use odegym_envs::task::Task;
+use odegym_nn::Shape;
 
+use super::loss::{Evaluation, Loss};
+use super::penalty::Weights;
 use super::settings::Resolved;
 use super::state::{Descent, Round};
-use super::{Evaluation, Loss, Weights};
-use crate::network::Shape;
+use crate::agent::{Barrier, Monitor, Progress, TrainError, Trained};
 use crate::policy::NetworkPolicy;
-use crate::selection::{SavedSelection, Selection};
-use crate::{Barrier, Monitor, Progress, Score, Task, TrainError, Trained, Work, checkpoint};
+use crate::training::checkpoint;
+use crate::training::selection::{SavedSelection, Selection};
 
 /// Under a budget a round may spend one part in this many of what is left, since most runs end before their last round.
 const ROUNDS_AHEAD: usize = 4;

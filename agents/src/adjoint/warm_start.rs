@@ -1,17 +1,20 @@
 //! Where the rounds begin: random weights, fitted to a reference profile, then trained without constraints.
 
-use odegym_envs::expr::Expr;
-use odegym_envs::problem::{Goal, Objective, Starts};
+use odegym_envs::evaluation::{Score, Scorer, Work};
+use odegym_envs::policy::{Interface, Profile};
+use odegym_envs::problem::{Goal, Objective, Problem, Starts};
 use odegym_envs::random::{Generator, Stream};
-use odegym_envs::{Accuracy, Problem, SimulationError};
+use odegym_envs::simulator::{Accuracy, SimulationError};
+use odegym_envs::task::Task;
+use odegym_ocp::Oracle;
+use odegym_symbolic::expr::Expr;
 use rand::RngExt;
 
 use super::minimize::{adamw, minimize};
+use super::penalty::Weights;
+use super::settings::{Optimizer, Reference};
 use super::training::{Length, Training};
-use super::{Optimizer, Reference, Weights};
-use crate::oracle::Oracle;
-use crate::policy::{Interface, Profile};
-use crate::{Score, Scorer, Task, TrainError, Work};
+use crate::agent::TrainError;
 
 /// The paper's gain for the first weights of the hidden layers.
 const HIDDEN_GAIN: f64 = 5.0 / 3.0;

@@ -1,37 +1,23 @@
-//! The oracle: a locally optimal open-loop profile, by direct Radau collocation and an interior-point solver.
-//!
-//! A `Model` holds the problem's equations on one element, with exact sparse derivatives. A `Program` lays them out
-//! over a `Mesh`, and its solution is a `Plan`. The `Planner` searches from several guesses on a coarse mesh, and
-//! `refine` divides the mesh until the judge confirms the result.
+//! The oracle as an agent: a locally optimal open-loop profile.
 
-mod bisection;
-mod flow;
-mod interior_point;
-mod jumps;
-mod mesh;
-mod model;
-mod per_start;
-mod plan;
-mod planner;
-mod program;
-mod radau;
-mod refine;
-mod settings;
-mod solution;
-mod solve;
-mod terms;
-#[cfg(test)]
-mod tests;
+use odegym_envs::evaluation::Work;
+use odegym_envs::input::InputError;
+use odegym_envs::policy::Policy;
+use odegym_envs::task::Task;
+use odegym_ocp::PerStart;
 
-use odegym_envs::InputError;
+use crate::agent::{Agent, AgentKind, Knowledge, Monitor, TrainError, Trained};
 
-use crate::{Agent, Knowledge, Monitor, Policy, Task, TrainError, Trained, Work};
+pub use odegym_ocp::{Oracle, Solution};
 
-pub(crate) use per_start::PerStart;
-pub(crate) use plan::Plan;
-pub(crate) use planner::Planner;
-pub use settings::Oracle;
-pub use solution::Solution;
+/// Its entry among the named agents.
+pub const KIND: AgentKind = AgentKind {
+    name: "oracle",
+    description: "A locally optimal open-loop profile, by direct collocation.",
+    configure: |table| Ok(Box::new(Oracle::read(table)?)),
+    describe: Oracle::describe,
+    layers_key: None,
+};
 
 impl Agent for Oracle {
     fn settings(&self, task: &Task) -> Result<serde_json::Value, InputError> {

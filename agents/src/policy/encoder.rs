@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use odegym_envs::expr::{self, Expr};
+use odegym_envs::task::Task;
+use odegym_symbolic::expr::{self, Expr};
 use serde::{Deserialize, Serialize};
-
-use crate::Task;
 
 /// From measurements to a network's inputs: `(feature - centre) / width` for each feature.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use odegym_envs::expr::{self, Expr};
-use odegym_envs::input::{Item, Place, suggestion};
-use odegym_envs::kernel::Kernel;
-use odegym_envs::{Feedback, InputError, Problem, View};
-
-use super::file::Kind;
-use super::{Interface, Policy, Stored};
-use crate::Task;
+use odegym_envs::input::{InputError, Item, Place};
+use odegym_envs::policy::{Interface, Policy, Stored};
+use odegym_envs::problem::Problem;
+use odegym_envs::simulator::{Feedback, View};
+use odegym_envs::task::Task;
+use odegym_symbolic::expr::{self, Expr, suggestion};
+use odegym_symbolic::kernel::Kernel;
 
 /// A policy written as formulas. Its values are clipped to the controls' bounds.
 ///
@@ -137,8 +136,8 @@ impl Policy for Law {
     }
 
     fn stored(&self) -> Option<Stored> {
-        let kind = Kind::Law { formulas: self.formulas.clone(), constants: self.constants.clone() };
-        Some(Stored::new(self.interface.clone(), kind, Vec::new()))
+        let header = serde_json::json!({ "kind": "law", "formulas": self.formulas, "constants": self.constants });
+        Some(Stored { header, interface: self.interface.clone(), values: Vec::new() })
     }
 }
 

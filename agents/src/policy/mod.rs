@@ -1,49 +1,13 @@
-//! Policies: maps from time and measurements to controls.
+//! Networks and explicit laws as policies, and the files and exports of all policies.
 
 mod encoder;
 pub mod export;
-mod file;
-mod interface;
+pub mod file;
 mod law;
+mod load;
 mod network;
-mod profile;
-
-use odegym_envs::{Drive, Feedback, Problem};
 
 pub use encoder::Encoder;
-pub(crate) use file::Kind;
-pub use file::{FORMAT_VERSION, Stored};
-pub use interface::{Bounds, Interface};
 pub use law::Law;
+pub use load::{load_policy, restore};
 pub use network::NetworkPolicy;
-pub use profile::Profile;
-
-/// A way to choose controls.
-pub trait Policy: Send + Sync {
-    /// Whether it acts once in each control interval and holds its action, instead of acting at every instant.
-    fn holds(&self) -> bool;
-
-    /// A controller for one batch of episodes. One that holds its actions is called once for each interval, in order,
-    /// and may keep state. One that does not is called at any times, and must not.
-    fn controller(&self) -> Box<dyn Feedback + '_>;
-
-    /// Whether it solves an optimisation problem while it acts, which makes each episode costly.
-    fn plans_online(&self) -> bool {
-        false
-    }
-
-    /// What to write to a policy file, if it is of a kind that [`load_policy`](crate::load_policy) reads.
-    fn stored(&self) -> Option<Stored> {
-        None
-    }
-}
-
-/// Whether `policy`'s actions are held on `problem`: by its own choice, or because the problem's feedback is sampled.
-pub fn is_held(policy: &dyn Policy, problem: &Problem) -> bool {
-    policy.holds() || problem.sampled
-}
-
-/// How a simulator should consult `policy`'s `controller` on `problem`.
-pub fn drive<'a>(policy: &dyn Policy, controller: &'a mut dyn Feedback, problem: &Problem) -> Drive<'a> {
-    if is_held(policy, problem) { Drive::Sampled(controller) } else { Drive::Continuous(controller) }
-}

@@ -1,12 +1,12 @@
 //! A neural feedback policy: features of the measurements, a network, and a sigmoid onto the controls' bounds.
 
-use odegym_envs::expr::Expr;
-use odegym_envs::kernel::Kernel;
-use odegym_envs::{Feedback, View};
+use odegym_envs::policy::{Interface, Policy, Stored};
+use odegym_envs::simulator::{Feedback, View};
+use odegym_nn::{Activations, Mlp, Shape};
+use odegym_symbolic::expr::Expr;
+use odegym_symbolic::kernel::Kernel;
 
-use super::file::Kind;
-use super::{Encoder, Interface, Policy, Stored};
-use crate::network::{Activations, Mlp, Shape};
+use super::encoder::Encoder;
 
 /// A network and everything that it needs to act.
 #[derive(Clone)]
@@ -86,8 +86,8 @@ impl Policy for NetworkPolicy {
     }
 
     fn stored(&self) -> Option<Stored> {
-        let kind = Kind::Network { encoder: self.encoder.clone(), shape: self.shape.clone() };
-        Some(Stored::new(self.interface.clone(), kind, self.weights.clone()))
+        let header = serde_json::json!({ "kind": "network", "encoder": self.encoder, "shape": self.shape });
+        Some(Stored { header, interface: self.interface.clone(), values: self.weights.clone() })
     }
 }
 

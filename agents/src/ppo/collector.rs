@@ -4,19 +4,23 @@
 //! libtorch costs more than a whole step of a small batch.
 
 use ndarray::ArrayView2;
-use odegym_envs::BatchEnv;
-use odegym_envs::env::{Observations, Snapshot};
-use odegym_envs::lanes::of_lane;
+use odegym_envs::env::{BatchEnv, Observations, Snapshot};
+use odegym_envs::evaluation::Work;
+use odegym_envs::policy::Interface;
 use odegym_envs::random::Generator;
+use odegym_envs::statistics::Moments;
+use odegym_envs::task::Task;
+use odegym_nn::{Activations, Mlp, Shape};
+use odegym_symbolic::lanes::of_lane;
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
-use super::Ppo;
 use super::rollout::{Ending, Rollout};
-use super::scaling::{Moments, Scaling};
-use crate::network::{Activations, Mlp, Shape};
-use crate::policy::{Encoder, Interface, NetworkPolicy};
-use crate::{Task, TrainError, Work, features};
+use super::scaling::Scaling;
+use super::settings::Ppo;
+use crate::agent::TrainError;
+use crate::policy::{Encoder, NetworkPolicy};
+use crate::training::features;
 
 pub(super) struct Collector {
     envs: Box<dyn BatchEnv>,

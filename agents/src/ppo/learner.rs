@@ -1,14 +1,13 @@
 //! PPO's update: several epochs of minibatch steps on the actor and the critic.
 
 use odegym_envs::random::Generator;
+use odegym_envs::statistics::Moments;
+use odegym_nn::{Network, SavedNetwork, Shape};
 use rand::seq::SliceRandom;
 
-use super::Ppo;
 use super::loss::{Surrogate, value_gradient};
-use super::networks::{Network, SavedNetwork};
 use super::rollout::Rollout;
-use super::scaling::Moments;
-use crate::network::Shape;
+use super::settings::Ppo;
 
 pub(super) struct Learner<'a> {
     settings: &'a Ppo,

@@ -10,16 +10,19 @@ mod collector;
 mod learner;
 pub mod loss;
 mod multiplier;
-pub mod networks;
 pub mod rollout;
 mod run;
 mod scaling;
 mod settings;
 
-use odegym_envs::InputError;
+use odegym_envs::input::InputError;
+use odegym_envs::task::Task;
+use odegym_symbolic::number::significant;
+use serde::Deserialize;
 
-use crate::{Agent, Knowledge, Monitor, Task, TrainError, Trained};
+use crate::agent::{Agent, AgentKind, Description, Knowledge, Monitor, SearchSpace, TrainError, Trained};
 use run::Run;
+
 pub use settings::Ppo;
 
 fn train(settings: &Ppo, task: &Task, seed: u64, monitor: &mut dyn Monitor) -> Result<Trained, TrainError> {
@@ -51,6 +54,15 @@ fn train(settings: &Ppo, task: &Task, seed: u64, monitor: &mut dyn Monitor) -> R
     run.finish()
 }
 
+/// Its entry among the named agents.
+pub const KIND: AgentKind = AgentKind {
+    name: "ppo",
+    description: "Proximal policy optimisation, from rewards alone.",
+    configure: |table| Ok(Box::new(Ppo::read(table)?)),
+    describe: Ppo::describe,
+    layers_key: Some("hidden"),
+};
+
 impl Agent for Ppo {
     fn settings(&self, task: &Task) -> Result<serde_json::Value, InputError> {
         Ok(serde_json::json!(self.resolved(task)?))
@@ -62,6 +74,29 @@ impl Agent for Ppo {
 
     fn keeps_budgets(&self) -> bool {
         true
+    }
+
+    fn describe(settings: &serde_json::Value) -> Description {
+        Description {
+            hidden_layers: Vec::deserialize(&settings["hidden"]).ok(),
+            networks: settings["networks"].as_str().map(String::from),
+            budget: settings["steps"].as_f64().map(|steps| format!("{} steps", significant(steps, 3))),
+            has_barrier: false,
+        }
+    }
+
+    fn search_space(&self, task: &Task) -> Option<SearchSpace> {
+        let constrained = task.problem().is_none_or(|problem| problem.is_constrained());
+        let settings = SearchSpace::table(&[
+            (true, "rate = { min = 5e-4, max = 5e-2, log = true }"),
+            (true, "hidden = [[16, 16], [32, 32], [64, 64]]"),
+            (true, "noise = { min = 0.5, max = 3, log = true }"),
+            (true, "lambda = { min = 0.8, max = 1 }"),
+            (constrained, "penalty = { min = 5e-4, max = 5e-2, log = true }"),
+            (constrained, "final_noise = { min = 0.03, max = 0.5, log = true }"),
+        ]);
+        // Each environment needs a step.
+        Some(SearchSpace { settings, budget_keys: &["steps"], least_budget: self.envs as u64 })
     }
 
     fn train(&self, task: &Task, seed: u64, monitor: &mut dyn Monitor) -> Result<Trained, TrainError> {

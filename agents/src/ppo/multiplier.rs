@@ -1,7 +1,7 @@
 //! State constraints for PPO: a price on violations, which rises while the noiseless policy is infeasible.
 
-use super::Ppo;
 use super::rollout::Rollout;
+use super::settings::Ppo;
 
 /// While the policy is infeasible, the price counts this many times over. The policy follows the price with a lag, and
 /// without this prompt response the two swing around each other.

@@ -1,13 +1,16 @@
 //! One run of PPO between its updates: its parts, its budget, its best policy and its checkpoints.
 
+use odegym_envs::evaluation::{Score, Work};
 use odegym_envs::random::{Generator, Stream};
+use odegym_envs::task::Task;
 
-use super::Ppo;
 use super::collector::{Collector, SavedCollector};
 use super::learner::{Learner, SavedLearner};
 use super::multiplier::Multiplier;
-use crate::selection::{SavedSelection, Selection};
-use crate::{Monitor, Progress, Score, Task, TrainError, Trained, Work, checkpoint};
+use super::settings::Ppo;
+use crate::agent::{Monitor, Progress, TrainError, Trained};
+use crate::training::checkpoint;
+use crate::training::selection::{SavedSelection, Selection};
 
 /// Rollouts for choosing the best policy take about one step for this many steps of learning, at most.
 const STEPS_PER_SELECTION_STEP: usize = 10;

@@ -1,42 +1,9 @@
 //! Bringing the networks' inputs and the critic's targets to unit size, by running means and standard deviations.
 
+use odegym_envs::statistics::Moments;
+
 /// The scale of the critic's targets follows about this many rollouts.
 const TARGET_MEMORY: f64 = 10.0;
-
-/// The mean and variance of one quantity, merged batch by batch.
-#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
-pub(super) struct Moments {
-    count: f64,
-    pub mean: f64,
-    variance: f64,
-}
-
-impl Moments {
-    pub fn of(values: &[f64]) -> Self {
-        let count = values.len() as f64;
-        let mean = values.iter().sum::<f64>() / count;
-        Self { count, mean, variance: values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / count }
-    }
-
-    /// Takes in another batch. What came before counts as at most `memory` such batches.
-    fn merge(&mut self, batch: Self, memory: f64) {
-        let count = self.count.min(memory * batch.count) + batch.count;
-        let (share, shift) = (batch.count / count, batch.mean - self.mean);
-        let variance = (1.0 - share) * (self.variance + share * shift * shift) + share * batch.variance;
-        *self = Self { count, mean: self.mean + share * shift, variance };
-    }
-
-    /// The standard deviation; for a quantity that has not varied, its size, or else 1.
-    pub fn width(&self) -> f64 {
-        [self.variance.sqrt(), self.mean.abs()].into_iter().find(|&width| width > 1e-9 * self.mean.abs()).unwrap_or(1.0)
-    }
-
-    /// `values` less the mean, in widths.
-    pub fn standardize(self, values: &[f64]) -> impl Iterator<Item = f32> {
-        let (mean, factor) = (self.mean, self.width().recip());
-        values.iter().map(move |value| ((value - mean) * factor) as f32)
-    }
-}
 
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub(super) struct Scaling {

@@ -1,10 +1,11 @@
 //! PPO's settings.
 
-use odegym_envs::InputError;
+use odegym_envs::input::InputError;
+use odegym_envs::settings;
+use odegym_envs::task::Task;
+use odegym_nn::{Backend, Device};
 
-use super::networks::{Backend, Device};
-use crate::Task;
-use crate::settings::{hidden_layers, settings};
+use crate::training::hidden_layers;
 
 /// The most samples in one rollout.
 const MAX_ROLLOUT_SAMPLES: usize = 1 << 24;
@@ -57,7 +58,7 @@ impl Ppo {
 
     /// These settings, checked against each other and completed for `task`.
     pub(super) fn resolved(&self, task: &Task) -> Result<Self, InputError> {
-        self.networks.check(self.device)?;
+        self.networks.check(self.device, "ppo").map_err(InputError::new)?;
         let (_, actions) = task.spaces();
         let fault = if self.steps < self.envs {
             format!(

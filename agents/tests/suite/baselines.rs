@@ -1,11 +1,13 @@
 //! NMPC, the best constant, the oracle on random starts, and their policy files.
 
+use odegym_agents::agent::Agent;
 use odegym_agents::constant::Constant;
-use odegym_agents::nmpc::Nmpc;
-use odegym_agents::oracle::Oracle;
-use odegym_agents::policy::{Interface, Profile, Stored};
-use odegym_agents::{Agent, Policy, Score, Task};
-use odegym_envs::SimulationError;
+use odegym_agents::policy::{file, restore};
+use odegym_envs::evaluation::Score;
+use odegym_envs::policy::{Interface, Policy, Profile};
+use odegym_envs::simulator::SimulationError;
+use odegym_envs::task::Task;
+use odegym_ocp::{Nmpc, Oracle};
 
 use crate::common::{bytes, scorer, task, train};
 
@@ -23,7 +25,7 @@ fn judge(policy: &dyn Policy, task: &Task) -> Result<Score, SimulationError> {
 }
 
 fn load(bytes: &[u8], task: &Task) -> Result<Box<dyn Policy>, String> {
-    Stored::from_bytes(bytes)?.into_policy(task.problem().unwrap())
+    restore(file::from_bytes(bytes)?, task.problem().unwrap())
 }
 
 #[test]

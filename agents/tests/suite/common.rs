@@ -2,9 +2,14 @@
 
 use std::sync::Arc;
 
-use odegym_agents::{Agent, Policy, Scorer, Task};
+use odegym_agents::agent::Agent;
+use odegym_agents::policy::file;
+use odegym_envs::evaluation::Scorer;
+use odegym_envs::policy::Policy;
+use odegym_envs::problem::Problem;
 use odegym_envs::random::Stream;
-use odegym_envs::{Accuracy, Problem};
+use odegym_envs::simulator::Accuracy;
+use odegym_envs::task::Task;
 
 /// The problem that `text` defines.
 pub fn problem(text: &str) -> Arc<Problem> {
@@ -28,5 +33,5 @@ pub fn scorer(task: &Task, episodes: usize) -> Scorer {
 
 /// The bytes of a policy's file.
 pub fn bytes(policy: &dyn Policy) -> Vec<u8> {
-    policy.stored().unwrap().to_bytes()
+    file::to_bytes(&policy.stored().unwrap())
 }

@@ -1,9 +1,9 @@
 //! With no settings, both agents come close to the optimum in any units, and on stiff problems.
 
-use odegym_agents::Agent;
 use odegym_agents::adjoint::AdjointAgent;
+use odegym_agents::agent::Agent;
 use odegym_agents::ppo::Ppo;
-use odegym_envs::ode::Method;
+use odegym_ode::Method;
 
 use crate::common::{problem, scorer, task, train};
 

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use odegym_agents::Task;
 use odegym_agents::adjoint::{Evaluation, Loss, Weights, relaxed_log_barrier};
-use odegym_agents::network::{Shape, length};
-use odegym_agents::policy::{Encoder, Interface, NetworkPolicy};
-use odegym_envs::Problem;
-use odegym_envs::ode::AdjointMethod::{self, Continuous, Discrete};
+use odegym_agents::policy::{Encoder, NetworkPolicy};
+use odegym_envs::policy::Interface;
+use odegym_envs::problem::Problem;
+use odegym_envs::task::Task;
+use odegym_nn::{Shape, length};
+use odegym_ode::AdjointMethod::{self, Continuous, Discrete};
 
 use crate::common::{problem, scorer};
 

@@ -1,9 +1,8 @@
 //! The vector kernels against plain loops, and PPO's two kinds of network against each other.
 
-use odegym_agents::network::{Activations, Adam, Mlp, Shape};
-use odegym_agents::ppo::networks::{Backend, Device};
 use odegym_envs::random::Stream;
-use odegym_envs::simd::{Instructions, Real};
+use odegym_nn::{Activations, Adam, Backend, Device, Mlp, Shape};
+use odegym_symbolic::simd::{Instructions, Real};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use rand::RngExt;

@@ -1,11 +1,11 @@
 //! The oracle against reference optima and closed forms.
 
-use odegym_agents::oracle::{Oracle, Solution};
-use odegym_agents::{Policy, TrainError};
+use odegym_envs::policy::Policy;
+use odegym_ocp::{NoOptimum, Oracle, Solution};
 
 use crate::common::problem;
 
-fn solve(text: &str, hold: bool) -> Result<Solution, TrainError> {
+fn solve(text: &str, hold: bool) -> Result<Solution, NoOptimum> {
     let problem = problem(text);
     Oracle { hold, ..Oracle::default() }.solve(&problem, &problem.starts.draw([0]), 0)
 }

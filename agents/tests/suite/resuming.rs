@@ -1,7 +1,9 @@
 //! Training that goes on from a checkpoint ends exactly as training that was never interrupted.
 
-use odegym_agents::{AGENTS, Monitor, Policy, Progress};
+use odegym_agents::AGENTS;
+use odegym_agents::agent::{Monitor, Progress};
 use odegym_envs::input::Item;
+use odegym_envs::policy::Policy;
 use serde_json::Value;
 
 use crate::common::{bytes, task};

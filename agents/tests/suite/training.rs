@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use ndarray::{Array1, array};
 use odegym_agents::adjoint::{AdjointAgent, Optimizer, Reference, Schedule};
+use odegym_agents::agent::{Agent, Trained};
 use odegym_agents::ppo::Ppo;
 use odegym_agents::ppo::rollout::{Ending, Rollout};
-use odegym_agents::{Agent, Score, Task, Trained};
-use odegym_envs::env::{EnvError, Space, Step};
+use odegym_envs::env::{Env, EnvError, Space, Step};
+use odegym_envs::evaluation::Score;
+use odegym_envs::problem::Problem;
 use odegym_envs::random::Stream;
-use odegym_envs::{Env, Problem};
+use odegym_envs::task::Task;
 
 use crate::common::{scorer, task};
 
@@ -182,7 +184,7 @@ fn ppo_trains_a_black_box_and_the_adjoint_agent_says_why_it_cannot() {
 #[cfg(feature = "libtorch")]
 #[test]
 fn libtorch_and_fused_agree_on_the_first_update() {
-    use odegym_agents::ppo::networks::Backend;
+    use odegym_nn::Backend;
     let first_update =
         |networks| trained(&Ppo { networks, envs: 16, rollout: 64, steps: 1024, ..Ppo::default() }, &task(REGULATOR)).0;
     let [fused, libtorch] = [Backend::Fused, Backend::Libtorch].map(first_update);

@@ -6,8 +6,8 @@ mod problem_batch;
 
 use ndarray::{Array1, Array2, ArrayView2};
 
-use crate::SimulationError;
 use crate::random::Stream;
+use crate::simulator::SimulationError;
 
 pub use many::Many;
 pub use of_problem::ProblemEnv;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use ndarray::Array1;
 
 use super::{Env, EnvError, Space, Step, check_shape};
-use crate::{Accuracy, Drive, Episodes, Problem, Simulator};
+use crate::problem::Problem;
+use crate::simulator::{Accuracy, Drive, Episodes, Simulator};
 
 impl Problem {
     /// The measurements, which are unbounded.

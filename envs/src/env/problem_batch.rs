@@ -4,11 +4,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ndarray::{Array2, ArrayView2};
+use odegym_symbolic::expr::Expr;
+use odegym_symbolic::kernel::Kernel;
+use odegym_symbolic::lanes::BLOCK_LANES;
 
 use super::{BatchEnv, BatchStep, EnvError, Observations, Snapshot, Space, check_shape, episode_seed};
-use crate::expr::Expr;
-use crate::kernel::Kernel;
-use crate::{Accuracy, BLOCK_LANES, Drive, Episodes, Problem, Simulator, Workers};
+use crate::problem::Problem;
+use crate::simulator::{Accuracy, Drive, Episodes, Simulator};
+use crate::workers::Workers;
 
 /// A thread is worth waking for this many blocks of lanes.
 const BLOCKS_PER_THREAD: usize = 4;

@@ -5,10 +5,12 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 
 use indexmap::IndexMap;
+use odegym_symbolic::expr::suggestion;
+use serde_json::{Value as Json, json};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::{InputError, Place, suggestion};
+use super::error::{InputError, Place};
 
 /// The largest problem or experiment file.
 const MAX_FILE_BYTES: u64 = 4 << 20;
@@ -81,6 +83,23 @@ impl Item {
             let bare = !value.trim_start().starts_with(['[', '{', '"', '\'']);
             if bare { Self::parse(option, &format!("{key}='{}'", value.trim())) } else { Err(error) }
         })
+    }
+
+    /// A JSON object as a TOML table. Its tables are written inline, which keeps the order of all keys.
+    pub fn from_json(origin: &str, object: &Json) -> Result<Self, InputError> {
+        fn entries(object: &Json, separator: &str) -> String {
+            let entry = |(key, value): (&String, _)| format!("{} = {}", inline(&json!(key)), inline(value));
+            object.as_object().into_iter().flatten().map(entry).collect::<Vec<_>>().join(separator)
+        }
+        fn inline(value: &Json) -> String {
+            match value {
+                Json::Object(_) => format!("{{ {} }}", entries(value, ", ")),
+                Json::Array(list) => format!("[{}]", list.iter().map(inline).collect::<Vec<_>>().join(", ")),
+                // The one character that JSON leaves as it is and TOML does not.
+                _ => value.to_string().replace('\x7f', "\\u007f"),
+            }
+        }
+        Self::parse(origin, &entries(object, "\n"))
     }
 
     fn convert(key: &str, key_place: Place, value: Spanned<DeValue>) -> Result<Self, InputError> {

@@ -2,6 +2,7 @@
 
 mod document;
 mod error;
+mod settings;
 
 pub use document::{Item, Table, Value};
-pub use error::{InputError, Place, SyntaxError, suggestion};
+pub use error::{InputError, Place};

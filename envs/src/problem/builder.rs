@@ -1,10 +1,11 @@
 //! Writing a problem in Rust. The builder makes a problem file, so its problems are checked and stored like any other.
 
+use odegym_symbolic::expr::{Expr, Printer, operands_first};
 use rustc_hash::FxHashMap;
 use toml::{Table, Value};
 
-use super::{Goal, Problem, ProblemFile};
-use crate::expr::{Expr, Printer, operands_first};
+use super::locate::ProblemFile;
+use super::{Goal, Problem};
 use crate::input::{InputError, Item};
 
 /// A problem under construction. Parameters are plain numbers, and definitions are Rust variables.

@@ -1,7 +1,8 @@
 //! A problem's equations as they were understood, with parameters replaced by their values.
 
+use odegym_symbolic::expr::{Node, Printer, operands_first};
+
 use super::Problem;
-use crate::expr::{Node, Printer, operands_first};
 
 impl Problem {
     /// A printer that writes this problem's definitions by their names.

@@ -2,8 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use odegym_symbolic::expr::suggestion;
+
 use super::{Problem, read};
-use crate::input::{InputError, Item, suggestion};
+use crate::input::{InputError, Item};
 
 macro_rules! built_in {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../problems/", $name, ".toml")))),*] };

@@ -3,6 +3,7 @@
 mod builder;
 mod chance;
 mod describe;
+mod episode;
 mod locate;
 mod names;
 mod read;
@@ -19,16 +20,16 @@ use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
 use indexmap::IndexMap;
-
-use crate::expr::{self, Expr};
+use odegym_symbolic::expr::{self, Expr};
 
 pub use builder::Builder;
+pub use episode::{Dynamics, Stops};
 pub use locate::{BUILT_IN, ProblemFile};
 pub use read::{KEYS, MAX_INTERVALS};
 pub use scales::{Scales, Spread};
 pub use solver::SolverSettings;
 pub use starts::Starts;
-pub use trial::{TRIALS, Trial};
+pub use trial::{TRIALS, Trial, random_profile};
 pub use uncertainty::Uncertainty;
 
 /// A policy is feasible when no constraint is exceeded by more than this share of its scale.

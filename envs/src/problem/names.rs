@@ -3,11 +3,11 @@
 use std::cell::{Cell, RefCell};
 
 use indexmap::IndexMap;
+use odegym_symbolic::expr::{self, Context, Expr, Indices, MAX_TERMS, Relation, SyntaxError, suggestion};
 use rustc_hash::FxHashSet;
 
 use super::uncertainty::{Distribution, Uncertainty};
-use crate::expr::{self, Context, Expr, Indices, MAX_TERMS, Relation};
-use crate::input::{InputError, Item, Place, SyntaxError, Value, suggestion};
+use crate::input::{InputError, Item, Place, Value};
 
 pub(super) type Read<T> = Result<T, InputError>;
 

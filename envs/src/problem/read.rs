@@ -1,15 +1,16 @@
 //! From a problem file's keys to a [`Problem`].
 
 use indexmap::IndexMap;
+use odegym_ode::{MAX_STEPS, Method};
+use odegym_symbolic::expr::{self, Expr, suggestion};
 
 use super::names::{Element, Names, Read, Reader};
-use super::{
-    Constraint, Control, Goal, Objective, Problem, Scales, SolverSettings, Starts, State, Uncertainty, Variable,
-    read_noise, survey,
-};
-use crate::expr::{self, Expr};
-use crate::input::{InputError, Item, Place, suggestion};
-use crate::ode::{MAX_STEPS, Method};
+use super::scales::Scales;
+use super::solver::SolverSettings;
+use super::starts::Starts;
+use super::uncertainty::Uncertainty;
+use super::{Constraint, Control, Goal, Objective, Problem, State, Variable, read_noise, survey};
+use crate::input::{InputError, Item, Place};
 
 /// The most states, and the most controls, of a problem.
 const MAX_VARIABLES: usize = 5_000;

@@ -1,10 +1,11 @@
 //! Reading the errors of sensors and actuators from a problem file's `uncertainty` table.
 
+use odegym_symbolic::expr::{Expr, suggestion};
+
 use super::Problem;
 use super::names::{Read, Reader};
 use super::uncertainty::{Distribution, Uncertainty};
-use crate::expr::Expr;
-use crate::input::{Item, suggestion};
+use crate::input::Item;
 
 /// The uncertainty of the parameters, which `reader` has met already, with the errors that `table` gives.
 ///

@@ -4,6 +4,8 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::statistics::{order_statistic, sorted};
+
 /// A quantity that starts at zero has its first magnitude taken after this share of the horizon.
 pub(super) const EARLY_SHARE: f64 = 0.05;
 /// A modest size is at most this many times the first magnitude.
@@ -35,15 +37,12 @@ pub(super) struct Samples {
 
 impl Spread {
     pub(super) fn of(Samples { values, firsts }: &Samples) -> Self {
-        let quantiles = |mut values: Vec<f64>| {
-            values.sort_by(f64::total_cmp);
-            move |share: f64| values.get((share * values.len() as f64) as usize).copied()
-        };
-        let finite = values.iter().copied().filter(|value| value.is_finite());
-        let size = quantiles(finite.clone().map(f64::abs).filter(|&size| size > 0.0).collect())(0.75).unwrap_or(1.0);
-        let quantile = quantiles(finite.collect());
-        let [low, centre, high] = [0.1, 0.5, 0.9].map(|share| quantile(share).unwrap_or(0.0));
-        let modest = quantiles(firsts.clone())(0.75).map_or(size, |first| size.min(MODEST_GROWTH * first));
+        let finite = sorted(values.iter().copied().filter(|value| value.is_finite()));
+        let upper_quartile = |values: Vec<f64>| order_statistic(&sorted(values), 0.75);
+        let size =
+            upper_quartile(finite.iter().map(|value| value.abs()).filter(|&size| size > 0.0).collect()).unwrap_or(1.0);
+        let [low, centre, high] = [0.1, 0.5, 0.9].map(|share| order_statistic(&finite, share).unwrap_or(0.0));
+        let modest = upper_quartile(firsts.clone()).map_or(size, |first| size.min(MODEST_GROWTH * first));
         Self { centre, width: if high - low > 1e-9 * size { (high - low) / 2.0 } else { size }, size, modest }
     }
 }

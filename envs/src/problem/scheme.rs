@@ -1,8 +1,10 @@
 //! A solver's tolerances and longest step, from a problem's scales and equations.
 
-use super::{Constraint, Problem, SolverSettings, State};
-use crate::expr::Expr;
-use crate::ode::Scheme;
+use odegym_ode::Scheme;
+use odegym_symbolic::expr::Expr;
+
+use super::solver::SolverSettings;
+use super::{Constraint, Problem, State};
 
 /// Where equations depend on time, training takes at least this many steps over the horizon.
 pub(super) const TRAINING_RESOLUTION: f64 = 200.0;

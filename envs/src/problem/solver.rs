@@ -1,6 +1,6 @@
 //! The solver that a problem asks for.
 
-use crate::ode::Method;
+use odegym_ode::Method;
 
 /// The solver for stepping and training.
 #[derive(Clone, Copy, Debug)]

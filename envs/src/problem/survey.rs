@@ -2,13 +2,17 @@
 //!
 //! A simulator takes its tolerances from those scales, so the trials run on a bare solver.
 
+use std::ops::Range;
+
+use odegym_ode::{Bundle, Cause, Equations, HeldSolver, Method, Scheme};
+use odegym_symbolic::expr::Expr;
+use odegym_symbolic::kernel::Kernel;
+
+use super::episode::{Dynamics, Stops};
 use super::scales::{EARLY_SHARE, Samples, Scales, Spread, floored};
 use super::scheme::TRAINING_RESOLUTION;
 use super::trial::{TRIALS, Trial};
 use super::{Objective, Problem};
-use crate::expr::Expr;
-use crate::kernel::Kernel;
-use crate::ode::{Bundle, Cause, Equations, HeldSolver, Method, Scheme};
 
 /// At most about this many instants of each trial are kept.
 const SAMPLES: usize = 64;
@@ -90,42 +94,30 @@ impl<'a> Trials<'a> {
         };
         let equations =
             Equations { time: &problem.time, states: &states, held: &problem.control_symbols(), rates: &rates };
-        let mut solver = HeldSolver::new(scheme.clone(), &equations, false);
-
+        let (mut solver, mut intervals) = (HeldSolver::new(scheme.clone(), &equations, false), GRACE);
         let (mut samples, mut objectives) = (vec![Samples::default(); self.watched], Samples::default());
-        let (mut bundle, mut values, mut terms, mut intervals) =
-            (Bundle::default(), vec![0.0; self.watched], [0.0; 2], GRACE);
         for trial in (0..TRIALS).map(|number| Trial::new(problem, number)) {
+            let mut bundle = Bundle::default();
             bundle.restart(&scheme, &trial.start(), problem.interval());
-            let (mut has_first, mut sum_of_steps) = (vec![false; self.watched], 0.0);
-            for (step, held) in (0..=problem.steps).zip(trial.controls()) {
-                self.observe.run(
-                    1,
-                    [&[problem.time_after(step as f64)], &bundle.values, &held],
-                    [&mut values, &mut terms],
-                );
-                sum_of_steps += if step > 0 { terms[0] } else { 0.0 };
-                let may_be_first = step == 0 || step as f64 >= EARLY_SHARE * problem.steps as f64;
-                for ((samples, has_first), &value) in samples.iter_mut().zip(&mut has_first).zip(&values) {
-                    samples.values.extend((step % problem.steps.div_ceil(SAMPLES) == 0).then_some(value));
-                    if may_be_first && value.is_normal() && !std::mem::replace(has_first, true) {
-                        samples.firsts.push(value.abs());
-                    }
-                }
-                if step == problem.steps {
-                    objectives.values.push(bundle.values[states.len()] + sum_of_steps + terms[1]);
-                    break;
-                }
-                let failure = solver.advance(&held, &mut bundle, problem.span(step..step + 1), |_| ()).err();
-                intervals += 1;
-                let exhausted = failure.is_some_and(|failure| failure.cause == Cause::StepLimit);
-                if allowance.is_some_and(|allowance| exhausted || solver.evaluations() > allowance * intervals) {
-                    return None;
-                }
-                if failure.is_some() {
-                    // Other controls may well avoid this, so the trial just ends, and counts as far as it came.
-                    break;
-                }
+            let mut rollout = Rollout {
+                trials: self,
+                solver: &mut solver,
+                allowance,
+                intervals: &mut intervals,
+                samples: &mut samples,
+                has_first: vec![false; self.watched],
+                controls: trial.controls(),
+                held: Vec::new(),
+                bundle,
+                sum_of_steps: 0.0,
+                objective: 0.0,
+            };
+            rollout.observe(0);
+            match problem.run_intervals(&mut rollout, 0..problem.steps, Stops::Within(1)) {
+                Ok(()) => objectives.values.push(rollout.objective),
+                // Other controls may well avoid this, so the trial just ends, and counts as far as it came.
+                Err(Stop::Failed) => {}
+                Err(Stop::TooCostly) => return None,
             }
         }
         objectives.firsts = samples.remove(0).firsts;
@@ -133,5 +125,78 @@ impl<'a> Trials<'a> {
             objectives.values.clone_from(&objectives.firsts);
         }
         Some((samples, objectives))
+    }
+}
+
+/// One trial under way.
+struct Rollout<'a, Controls> {
+    trials: &'a Trials<'a>,
+    solver: &'a mut HeldSolver,
+    allowance: Option<u64>,
+    /// How many intervals the allowance has been given for, over all trials.
+    intervals: &'a mut u64,
+    samples: &'a mut [Samples],
+    has_first: Vec<bool>,
+    controls: Controls,
+    held: Vec<f64>,
+    bundle: Bundle,
+    sum_of_steps: f64,
+    /// The objective, were the episode to end now.
+    objective: f64,
+}
+
+enum Stop {
+    Failed,
+    TooCostly,
+}
+
+impl<Controls: Iterator<Item = Vec<f64>>> Rollout<'_, Controls> {
+    /// Takes up the next controls, and samples the watched quantities after `step` intervals.
+    fn observe(&mut self, step: usize) {
+        let (Trials { problem, observe, watched }, mut terms) = (self.trials, [0.0; 2]);
+        self.held = self.controls.next().expect("a trial's controls have no end");
+        let mut values = vec![0.0; *watched];
+        observe.run(
+            1,
+            [&[problem.time_after(step as f64)], &self.bundle.values, &self.held],
+            [&mut values, &mut terms],
+        );
+        self.sum_of_steps += if step > 0 { terms[0] } else { 0.0 };
+        self.objective = self.bundle.values[problem.states.len()] + self.sum_of_steps + terms[1];
+        let may_be_first = step == 0 || step as f64 >= EARLY_SHARE * problem.steps as f64;
+        for ((samples, has_first), value) in self.samples.iter_mut().zip(&mut self.has_first).zip(values) {
+            samples.values.extend(step.is_multiple_of(problem.steps.div_ceil(SAMPLES)).then_some(value));
+            if may_be_first && value.is_normal() && !std::mem::replace(has_first, true) {
+                samples.firsts.push(value.abs());
+            }
+        }
+    }
+}
+
+impl<Controls: Iterator<Item = Vec<f64>>> Dynamics for Rollout<'_, Controls> {
+    type Error = Stop;
+
+    fn act(&mut self, _: f64, _: bool) -> Result<(), Stop> {
+        *self.intervals += 1;
+        Ok(())
+    }
+
+    fn integrate(&mut self, span: Range<f64>) -> Result<(), Stop> {
+        let failure = self.solver.advance(&self.held, &mut self.bundle, span, |_| ()).err();
+        let exhausted = failure.is_some_and(|failure| failure.cause == Cause::StepLimit);
+        if self.allowance.is_some_and(|allowance| exhausted || self.solver.evaluations() > allowance * *self.intervals)
+        {
+            return Err(Stop::TooCostly);
+        }
+        failure.map_or(Ok(()), |_| Err(Stop::Failed))
+    }
+
+    fn end_interval(&mut self, steps: usize) -> Result<(), Stop> {
+        self.observe(steps);
+        Ok(())
+    }
+
+    fn batch(&mut self) -> (&[u64], &mut [f64]) {
+        (&[0], &mut self.bundle.values)
     }
 }

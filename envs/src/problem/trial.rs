@@ -3,7 +3,7 @@
 use rand::RngExt;
 
 use super::Problem;
-use crate::random::Stream;
+use crate::random::{Generator, Stream};
 
 /// How many trials a problem is put through.
 pub const TRIALS: usize = 12;
@@ -32,15 +32,25 @@ impl<'a> Trial<'a> {
     }
 
     /// Its controls in each interval, without end.
-    pub fn controls(self) -> impl Iterator<Item = Vec<f64>> {
+    pub fn controls(self) -> impl Iterator<Item = Vec<f64>> + use<'a> {
         let Self { problem, number } = self;
-        let mut generator = Stream::Survey.generator(&[number as u64, 1]);
-        let mut shares = vec![number as f64 / 2.0; problem.controls.len()];
-        (0..).map(move |step: usize| {
-            if number > 2 && step.is_multiple_of(problem.steps.div_ceil(number - 2)) {
-                shares.fill_with(|| generator.random());
-            }
-            problem.controls.iter().zip(&shares).map(|(control, &share)| control.at_share(share)).collect()
-        })
+        let generator = Stream::Survey.generator(&[number as u64, 1]);
+        random_profile(generator, problem.controls.len(), problem.steps, number.saturating_sub(2).max(1)).map(
+            move |shares| {
+                let share = |drawn: f64| if number > 2 { drawn } else { number as f64 / 2.0 };
+                problem.controls.iter().zip(shares).map(|(control, drawn)| control.at_share(share(drawn))).collect()
+            },
+        )
     }
+}
+
+/// Controls at one knot after another, as shares of their ranges. They are drawn `draws` times in every so many `knots`.
+pub fn random_profile(
+    mut generator: Generator,
+    controls: usize,
+    knots: usize,
+    draws: usize,
+) -> impl Iterator<Item = Vec<f64>> {
+    let levels = std::iter::repeat_with(move || (0..controls).map(|_| generator.random()).collect::<Vec<f64>>());
+    levels.flat_map(move |level| std::iter::repeat_n(level, knots.div_ceil(draws)))
 }

@@ -3,7 +3,8 @@
 //! Each source of chance is a symbol that is constant through a control interval. To solve an uncertain problem, these
 //! symbols either take their nominal values or become further states, with no rate, that are drawn between intervals.
 
-use crate::expr::{Expr, Printer, substitute};
+use odegym_symbolic::expr::{Expr, Printer, substitute};
+
 use crate::random::Stream;
 
 #[derive(Clone, Copy, Debug)]
@@ -63,7 +64,7 @@ impl Uncertainty {
 
     /// What a sensor makes of the quantity `name`, whose true value is `value`.
     pub(crate) fn sensed(&self, name: &str, value: &Expr) -> Expr {
-        self.sensors.iter().find(|(known, _)| known == name).map_or(value.clone(), |(_, error)| value + error)
+        self.sensors.iter().filter(|(known, _)| known == name).fold(value.clone(), |value, (_, error)| value + error)
     }
 
     /// Each source of chance, in words.

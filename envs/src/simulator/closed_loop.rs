@@ -1,10 +1,11 @@
 //! A problem's rates with a controller inside them.
 
+use odegym_ode::{Step, System};
+use odegym_symbolic::expr::Expr;
+use odegym_symbolic::kernel::Kernel;
+
 use super::feedback::{Feedback, View};
 use super::watch::Watch;
-use crate::expr::Expr;
-use crate::kernel::Kernel;
-use crate::ode::{Step, System};
 use crate::problem::Problem;
 
 /// The problem as a controller meets it: measurements out, bounded controls in.

@@ -1,8 +1,9 @@
 //! Where some episodes stand.
 
-use crate::Problem;
-use crate::lanes::{of_lane, set_lane};
-use crate::ode::{Bundle, Scheme};
+use odegym_ode::{Bundle, Scheme};
+use odegym_symbolic::lanes::{of_lane, set_lane};
+
+use crate::problem::Problem;
 
 /// Episodes that advance together, one in each lane.
 #[derive(Clone, Debug, Default)]

@@ -3,20 +3,23 @@
 mod closed_loop;
 mod episodes;
 mod feedback;
+mod rollout;
 mod watch;
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use closed_loop::{ClosedLoop, Plant};
-pub use episodes::Episodes;
-pub use feedback::{Drive, Feedback, View};
+use odegym_ode::{HeldSolver, Scheme, SolveError, Solver};
+use odegym_symbolic::expr::Expr;
+use odegym_symbolic::kernel::Kernel;
+
+use crate::problem::{Constraint, Problem};
+use closed_loop::Plant;
+use rollout::Rollout;
 use watch::Watch;
 
-use crate::expr::Expr;
-use crate::kernel::Kernel;
-use crate::ode::{Equations, HeldSolver, Scheme, SolveError, Solver};
-use crate::problem::{Constraint, Problem};
+pub use episodes::Episodes;
+pub use feedback::{Drive, Feedback, View};
+pub use rollout::Moment;
 
 /// Where equations depend on time, the judge takes at least this many steps over the horizon.
 const JUDGING_RESOLUTION: f64 = 1000.0;
@@ -153,101 +156,23 @@ impl Simulator {
 
     /// Advances every episode by one control interval.
     pub fn advance(&mut self, episodes: &mut Episodes, drive: Drive) -> Result<(), SimulationError> {
-        self.advance_in_parts(episodes, drive, 1, |_, _| ())
+        assert!(episodes.step < self.problem.steps, "the episodes have ended");
+        let steps = episodes.step..episodes.step + 1;
+        Rollout { simulator: self, episodes, drive, observe: |_, _: &_| () }.run(steps, 1)
     }
 
-    /// Advances by one control interval in equal `parts`. At the start of each, `visit` sees the time and the episodes.
+    /// Advances every episode to the horizon. `observe` sees each interval at this many even `samples`, and at its end.
     ///
-    /// A solver with fixed steps always takes the interval whole, since dividing it would change the steps.
-    pub fn advance_in_parts(
+    /// A solver with fixed steps gives one sample, since dividing an interval would change the steps.
+    pub fn roll_out(
         &mut self,
         episodes: &mut Episodes,
-        mut drive: Drive,
-        parts: usize,
-        mut visit: impl FnMut(f64, &Episodes),
+        drive: Drive,
+        samples: usize,
+        observe: impl FnMut(Moment, &Episodes),
     ) -> Result<(), SimulationError> {
-        assert!(episodes.step < self.problem.steps, "the episodes have ended");
-        let (lanes, integrals) = (episodes.lanes(), self.scheme.states * episodes.lanes());
-        let parts = if self.scheme.method.fixed_step().is_none() { parts } else { 1 };
-        episodes.bundle.values[integrals..].fill(0.0);
-        episodes.violation.fill(0.0);
-        for part in 0..parts {
-            let [from, to] =
-                [part, part + 1].map(|part| self.problem.time_after(episodes.step as f64 + part as f64 / parts as f64));
-            if part == 0 || matches!(drive, Drive::Continuous(_)) {
-                self.set_controls(episodes, &mut drive, from)?;
-            }
-            visit(from, episodes);
-            self.solve(episodes, &mut drive, from..to)
-                .map_err(|error| SimulationError::of_solve(&self.realized, error))?;
-        }
-        episodes.step += 1;
-        let now = self.problem.time_after(episodes.step as f64);
-        if matches!(drive, Drive::Continuous(_)) {
-            self.set_controls(episodes, &mut drive, now)?;
-        }
-
-        self.ending.resize(2 * lanes, 0.0);
-        let ending = &self.endings[usize::from(episodes.step == self.problem.steps)];
-        ending.run(
-            lanes,
-            [self.plant.clock(now, lanes), &episodes.bundle.values, &episodes.controls],
-            [&mut self.ending],
-        );
-        for lane in 0..lanes {
-            episodes.objective[lane] = episodes.bundle.values[integrals + lane] + self.ending[lane];
-            watch::raise(&mut episodes.violation[lane], self.ending[lanes + lane]);
-        }
-        for (values, quantity) in [(&episodes.objective, "the objective"), (&episodes.violation, "a constraint")] {
-            if !values.iter().all(|value| value.is_finite()) {
-                return Err(SimulationError(format!("{quantity} is undefined or infinite by t = {}", now as f32)));
-            }
-        }
-        self.problem.draw(episodes.step, &episodes.seeds, &mut episodes.bundle.values);
-        Ok(())
-    }
-
-    fn set_controls(&mut self, episodes: &mut Episodes, drive: &mut Drive, time: f64) -> Result<(), SimulationError> {
-        let lanes = episodes.lanes();
-        match drive {
-            Drive::Given(controls) => episodes.controls.copy_from_slice(controls),
-            Drive::AsSet => {}
-            Drive::Sampled(feedback) | Drive::Continuous(feedback) => {
-                self.plant.consult_at(*feedback, time, lanes, &episodes.bundle.values, &mut episodes.controls);
-                if let Some(reason) = feedback.failure() {
-                    return Err(SimulationError(reason));
-                }
-            }
-        }
-        self.plant.clip(&mut episodes.controls);
-        let Some(index) = episodes.controls.iter().position(|control| control.is_nan()) else { return Ok(()) };
-        let name = &self.problem.controls[index / lanes].variable.name;
-        Err(SimulationError(format!("the control `{name}` is not a number at t = {}", time as f32)))
-    }
-
-    fn solve(&mut self, episodes: &mut Episodes, drive: &mut Drive, span: Range<f64>) -> Result<(), SolveError> {
-        let Episodes { bundle, controls, violation, .. } = episodes;
-        if let Drive::Continuous(feedback) = drive {
-            let mut system =
-                ClosedLoop { plant: &mut self.plant, feedback: *feedback, watch: &mut self.watch, controls, violation };
-            return self.continuous_solver.get_or_insert_with(|| Solver::new(self.scheme.clone())).advance(
-                &mut system,
-                bundle,
-                span,
-            );
-        }
-        let solver = self.held_solver.get_or_insert_with(|| {
-            let (problem, rates) = (&self.realized, &self.rates);
-            let equations = Equations {
-                time: &problem.time,
-                states: &problem.state_symbols(),
-                held: &problem.control_symbols(),
-                rates,
-            };
-            HeldSolver::new(self.scheme.clone(), &equations, !problem.path_constraints.is_empty())
-        });
-        solver.advance(controls, bundle, span, |step| {
-            self.watch.search(step, violation, |_, _, out| out.copy_from_slice(controls))
-        })
+        let steps = episodes.step..self.problem.steps;
+        let samples = if self.scheme.method.fixed_step().is_none() { samples } else { 1 };
+        Rollout { simulator: self, episodes, drive, observe }.run(steps, samples)
     }
 }

@@ -1,8 +1,9 @@
 //! Looking for path violations inside the solver's steps.
 
-use crate::expr::Expr;
-use crate::kernel::Kernel;
-use crate::ode::Step;
+use odegym_ode::Step;
+use odegym_symbolic::expr::Expr;
+use odegym_symbolic::kernel::Kernel;
+
 use crate::problem::{Constraint, Problem};
 
 /// The largest violation of any of the constraints; NaN if any is undefined.

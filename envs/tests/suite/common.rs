@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use odegym_envs::Problem;
-use odegym_envs::ode::{Bundle, Scheme};
+use odegym_envs::problem::Problem;
+use odegym_ode::{Bundle, Scheme};
 
 /// The problem that `text` defines.
 pub fn problem(text: &str) -> Arc<Problem> {

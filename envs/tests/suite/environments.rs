@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use ndarray::Array2;
-use odegym_envs::env::{EnvError, Many, ProblemBatch, ProblemEnv, Step};
-use odegym_envs::problem::BUILT_IN;
-use odegym_envs::{Accuracy, BatchEnv, Drive, Env, Feedback, Problem, Simulator, View};
+use odegym_envs::env::{BatchEnv, Env, EnvError, Many, ProblemBatch, ProblemEnv, Step};
+use odegym_envs::problem::{BUILT_IN, Problem};
+use odegym_envs::simulator::{Accuracy, Drive, Feedback, Simulator, View};
 
 use crate::common::problem;
 
@@ -51,7 +51,7 @@ fn wrong_calls_are_errors_and_actions_are_clipped() {
 
 #[test]
 fn batched_and_single_environments_agree_over_three_episodes() {
-    const ENVS: usize = odegym_envs::BLOCK_LANES + 3;
+    const ENVS: usize = odegym_symbolic::lanes::BLOCK_LANES + 3;
     for problem in built_in() {
         let mut batch = ProblemBatch::new(problem.clone(), ENVS);
         let single = ProblemEnv::new(problem.clone());

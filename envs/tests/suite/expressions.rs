@@ -1,9 +1,8 @@
 //! Parsing, differentiating and compiling expressions.
 
-use odegym_envs::expr::{self, Expr, Node, Op, Printer, gradient};
-use odegym_envs::input::SyntaxError;
-use odegym_envs::kernel::Kernel;
-use odegym_envs::simd::Instructions;
+use odegym_symbolic::expr::{self, Expr, Node, Op, Printer, SyntaxError, gradient};
+use odegym_symbolic::kernel::Kernel;
+use odegym_symbolic::simd::Instructions;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 

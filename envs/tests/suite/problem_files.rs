@@ -1,9 +1,9 @@
 //! Reading problem files, right and wrong.
 
 use odegym_envs::input::Item;
-use odegym_envs::problem::{BUILT_IN, Builder, Goal, ProblemFile};
+use odegym_envs::problem::{BUILT_IN, Builder, Goal, Problem, ProblemFile};
 use odegym_envs::random::Stream;
-use odegym_envs::{Accuracy, Drive, Problem, Simulator};
+use odegym_envs::simulator::{Accuracy, Drive, Simulator};
 use rand::RngExt;
 
 const FILE: &str = r#"horizon = 2

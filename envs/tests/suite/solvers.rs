@@ -1,7 +1,7 @@
 //! The Runge–Kutta solvers, against closed forms.
 
-use odegym_envs::expr::Expr;
-use odegym_envs::ode::{Bundle, Cause, Equations, HeldSolver, Method, Scheme, Solver, Step, System};
+use odegym_ode::{Bundle, Cause, Equations, HeldSolver, Method, Scheme, Solver, Step, System};
+use odegym_symbolic::expr::Expr;
 
 use crate::common::bundle;
 

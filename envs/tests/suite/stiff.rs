@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use odegym_envs::expr::{Expr, pull_back};
-use odegym_envs::kernel::Kernel;
-use odegym_envs::ode::{
+use odegym_ode::{
     Adjoint, AdjointMethod, Bundle, Cause, Differentiable, Equations, HeldSolver, Method, Path, Scheme, SolveError,
     Solver, Step, System,
 };
+use odegym_symbolic::expr::{Expr, pull_back};
+use odegym_symbolic::kernel::Kernel;
 
 use crate::common::bundle;
 

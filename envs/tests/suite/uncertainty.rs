@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use ndarray::Array2;
-use odegym_envs::env::{ProblemBatch, ProblemEnv, episode_seed};
-use odegym_envs::{BatchEnv, Env, Problem};
+use odegym_envs::env::{BatchEnv, Env, ProblemBatch, ProblemEnv, episode_seed};
+use odegym_envs::problem::Problem;
 
 use crate::common::problem;
 

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use odegym_envs::Problem;
-use odegym_envs::problem::Control;
+use odegym_envs::problem::{Control, Problem};
+use odegym_envs::statistics::{mean, order_statistic, sorted};
 
-use super::form::{Form, Link, Term, moments};
+use super::form::{Form, Link, Term};
 use super::optimize::least_squares;
 use super::samples::Samples;
 
@@ -104,9 +104,8 @@ impl<'a> Fitter<'a, '_> {
     fn forms_over(&self, terms: &[Rc<Term>]) -> Vec<Form<'a>> {
         let mut forms = vec![self.fitted(&Form { bias: None, ..self.flat(Link::Proportional, terms) })];
         // Free levels begin inside the samples' range, since a level that no sample reaches has no gradient.
-        let mut sorted = self.targets.to_vec();
-        sorted.sort_by(f64::total_cmp);
-        let [low, high] = [1, 19].map(|part| Some(sorted[part * sorted.len() / 20].clamp(0.001, 0.999)));
+        let sorted = sorted(self.targets.iter().copied());
+        let [low, high] = [0.05, 0.95].map(|share| Some(order_statistic(&sorted, share)?.clamp(0.001, 0.999)));
         for link in [Link::Ramp, Link::Sigmoid] {
             let bounded = self.fitted(&self.flat(link, terms));
             for levels in [[None, None], [low, None], [None, high], [low, high]] {
@@ -120,7 +119,7 @@ impl<'a> Fitter<'a, '_> {
 
     /// A form that ignores its terms so far.
     fn flat(&self, link: Link, terms: &[Rc<Term>]) -> Form<'a> {
-        let bias = Some(if link == Link::Ramp { moments(self.targets).0 } else { 0.0 });
+        let bias = Some(if link == Link::Ramp { mean(self.targets) } else { 0.0 });
         let weights = vec![1e-3; terms.len()];
         Form { control: self.control, link, terms: terms.to_vec(), weights, bias, levels: [None; 2] }
     }
@@ -135,7 +134,7 @@ impl<'a> Fitter<'a, '_> {
         let sums = sigmoid.sums(self.targets.len());
         let mean_where = |above: bool| {
             let side = sums.iter().zip(self.targets).filter(|(sum, _)| (**sum > 0.0) == above);
-            moments(&side.map(|(_, &target)| target).collect::<Vec<_>>()).0
+            mean(&side.map(|(_, &target)| target).collect::<Vec<_>>())
         };
         let levels = [0, 1].map(|side| sigmoid.levels[side].map(|_| mean_where(side == 1)));
         Form { link: Link::Threshold, levels, ..sigmoid.clone() }

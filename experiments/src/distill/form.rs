@@ -6,8 +6,10 @@
 use std::rc::Rc;
 
 use odegym_envs::problem::Control;
+use odegym_envs::statistics::Moments;
+use odegym_symbolic::number::shortest;
 
-use super::template::{HOLE, Template, written};
+use super::template::{HOLE, Template};
 
 /// A quantity that a law can use, and its values on the samples.
 pub(super) struct Term {
@@ -30,7 +32,8 @@ impl Term {
     }
 
     fn new(text: String, logarithm_of: Option<&String>, mut values: Vec<f64>) -> Option<Rc<Self>> {
-        let (mean, deviation) = moments(&values);
+        let moments = Moments::of(&values);
+        let (mean, deviation) = (moments.mean, moments.deviation());
         values.iter_mut().for_each(|value| *value = (*value - mean) / deviation);
         let varies = deviation.is_finite() && deviation > 1e-9 * mean.abs();
         varies
@@ -46,12 +49,6 @@ impl Term {
     fn values(&self) -> impl Iterator<Item = f64> {
         self.standardised.iter().map(|value| self.mean + self.deviation * value)
     }
-}
-
-/// The mean and the standard deviation.
-pub(super) fn moments(values: &[f64]) -> (f64, f64) {
-    let mean = crate::statistics::mean(values);
-    (mean, (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / values.len() as f64).sqrt())
 }
 
 /// How the weighted sum becomes a control.
@@ -105,7 +102,7 @@ impl Form<'_> {
 
     /// For each parameter, a change that moves the control noticeably, but not wildly.
     pub fn steps(&self, samples: usize) -> Vec<f64> {
-        let of_sum = 0.1 * moments(&self.sums(samples)).1.max(0.2);
+        let of_sum = 0.1 * Moments::of(&self.sums(samples)).deviation().max(0.2);
         let levels = self.levels.iter().flatten().map(|_| 0.05);
         self.weights.iter().chain(&self.bias).map(|_| of_sum).chain(levels).collect()
     }
@@ -164,7 +161,7 @@ impl Form<'_> {
             fill(&format!("@ + @ * {}", term.text), [index, hole(coefficient / slope)])
         });
         let index_at = |sum: f64| hole((sum - self.bias_or_origin() + self.shift()) / slope);
-        let level = |free: Option<f64>, value: f64, bound: f64| free.map_or(text(&written(bound)), |_| hole(value));
+        let level = |free: Option<f64>, value: f64, bound: f64| free.map_or(text(&shortest(bound)), |_| hole(value));
         let (low_level, high_level) = (level(self.levels[0], low, min), level(self.levels[1], high, max));
         match self.link {
             Link::Proportional => {

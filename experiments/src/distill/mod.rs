@@ -14,14 +14,17 @@ mod tune;
 use std::sync::Arc;
 
 use odegym_agents::policy::Law;
-use odegym_agents::{Policy, Score, Task};
+use odegym_envs::evaluation::{Rank, Score};
+use odegym_envs::policy::Policy;
+use odegym_envs::problem::Problem;
 use odegym_envs::random::Stream;
-use odegym_envs::{Problem, SimulationError};
+use odegym_envs::simulator::SimulationError;
+use odegym_envs::task::Task;
 
 use crate::judge;
 use samples::Samples;
 use template::Template;
-use tune::{Merit, Tuner, template_of};
+use tune::{Tuner, template_of};
 
 const TRAINING_EPISODES: usize = 16;
 /// One given law can afford more starts, and needs them if it jumps: its cost is then rough in its constants.
@@ -79,23 +82,25 @@ pub fn distill(problem: &Arc<Problem>, policy: &dyn Policy) -> Result<Vec<Candid
     for fits in shortlists.values().step_by(stride) {
         let tuned = fits.iter().map(|fit| training.tune_forms(&fit.forms, sample_count, brief)).collect::<Vec<_>>();
         let mut ranked: Vec<_> =
-            tuned.iter().map(|forms| (training.merit(&template_of(forms)).rank(), forms)).collect();
+            tuned.iter().map(|forms| (training.rank(&template_of(forms)).as_number(), forms)).collect();
         ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
         for (_, forms) in ranked.into_iter().take(FINALISTS) {
             let tuned = template_of(&training.tune_forms(forms, sample_count, full));
             let template = training.round(tuned);
-            finalists.push((validation.merit(&template), template));
+            finalists.push((validation.rank(&template), template));
         }
     }
-    finalists.sort_by(|a, b| a.1.constants.len().cmp(&b.1.constants.len()).then(a.0.rank().total_cmp(&b.0.rank())));
+    finalists.sort_by(|a, b| {
+        a.1.constants.len().cmp(&b.1.constants.len()).then(a.0.as_number().total_cmp(&b.0.as_number()))
+    });
 
-    let (mut candidates, mut record, mut failure) = (Vec::new(), Merit::Failed, None);
-    for (merit, template) in finalists {
-        if merit.relaxed(LEAST_GAIN) < record {
+    let (mut candidates, mut record, mut failure) = (Vec::new(), Rank::Failed, None);
+    for (rank, template) in finalists {
+        if rank.relaxed(LEAST_GAIN) < record {
             match judged(problem, &samples, &template) {
                 Ok(candidate) => {
                     candidates.push(candidate);
-                    record = merit;
+                    record = rank;
                 }
                 Err(error) => failure = Some(error),
             }

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use odegym_agents::policy::Law;
-use odegym_agents::{Policy, Trajectory, trajectories};
-use odegym_envs::expr::Expr;
-use odegym_envs::kernel::Kernel;
-use odegym_envs::problem::{Control, Starts};
+use odegym_envs::evaluation::{Trajectory, trajectories};
+use odegym_envs::policy::Policy;
+use odegym_envs::problem::{Control, Problem, Starts};
 use odegym_envs::random::Stream;
-use odegym_envs::{Accuracy, Problem, SimulationError, Simulator, View};
+use odegym_envs::simulator::{Accuracy, SimulationError, Simulator, View};
+use odegym_symbolic::expr::Expr;
+use odegym_symbolic::kernel::Kernel;
 
 const EPISODES: u64 = 32;
 const MAX_SAMPLES: usize = 1000;

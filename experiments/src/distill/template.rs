@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use odegym_agents::policy::Law;
-use odegym_envs::expr::{Printer, numbers_in};
-use odegym_envs::{InputError, Problem};
+use odegym_envs::input::InputError;
+use odegym_envs::problem::Problem;
+use odegym_symbolic::expr::numbers_in;
+use odegym_symbolic::number::shortest;
 
 /// Marks a hole. It has no meaning in an expression.
 pub(super) const HOLE: &str = "#";
@@ -43,7 +45,7 @@ impl Template {
         let fill = |formula: &String| {
             let mut pieces = formula.split(HOLE);
             let first = pieces.next().unwrap_or_default().to_string();
-            let text = pieces.zip(&mut constants).fold(first, |text, (piece, &value)| text + &written(value) + piece);
+            let text = pieces.zip(&mut constants).fold(first, |text, (piece, &value)| text + &shortest(value) + piece);
             text.replace("+ -", "- ").replace("- -", "+ ")
         };
         Law::from_texts(problem, "law", &self.formulas.iter().map(fill).collect::<Vec<_>>())
@@ -58,9 +60,4 @@ impl FromIterator<Self> for Template {
             whole
         })
     }
-}
-
-/// The shortest text that reads back as `value`.
-pub(super) fn written(value: f64) -> String {
-    Printer::default().number(value)
 }

@@ -2,47 +2,20 @@
 
 use std::sync::Arc;
 
-use odegym_agents::{Scorer, Task};
-use odegym_envs::problem::FEASIBILITY_TOLERANCE;
+use odegym_envs::evaluation::{Rank, Score, Scorer};
+use odegym_envs::problem::{FEASIBILITY_TOLERANCE, Problem};
 use odegym_envs::random::Stream;
-use odegym_envs::{Accuracy, Problem};
+use odegym_envs::simulator::Accuracy;
+use odegym_envs::task::Task;
+use odegym_symbolic::number::rounded;
 
 use super::form::Form;
 use super::optimize::search;
 use super::template::Template;
-use crate::statistics::rounded;
 
 /// The share of the objective that rounding all the constants may cost.
 const ROUNDING_LOSS: f64 = 1e-3;
 const MAX_DIGITS: usize = 6;
-
-/// How a law did, in the order of merit: feasible laws by their cost, then the others by their violation.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-pub(super) enum Merit {
-    Feasible(f64),
-    Infeasible(f64),
-    Failed,
-}
-
-impl Merit {
-    /// This merit, worse by a `share` of its size.
-    pub fn relaxed(self, share: f64) -> Self {
-        match self {
-            Self::Feasible(cost) => Self::Feasible(cost + share * cost.abs()),
-            Self::Infeasible(violation) => Self::Infeasible(violation * (1.0 + share)),
-            Self::Failed => Self::Failed,
-        }
-    }
-
-    /// A number in the same order. Costs are compressed below 710, the logarithm of the largest number.
-    pub fn rank(self) -> f64 {
-        match self {
-            Self::Feasible(cost) => cost.asinh(),
-            Self::Infeasible(violation) => 1e3 + violation.asinh(),
-            Self::Failed => 2e3,
-        }
-    }
-}
 
 /// Rolls laws out from fixed starts, with the problem's own solver.
 pub(super) struct Tuner {
@@ -56,15 +29,13 @@ impl Tuner {
         Self { problem: problem.clone(), scorer }
     }
 
-    pub fn merit(&mut self, template: &Template) -> Merit {
-        match template.law(&self.problem).ok().and_then(|law| self.scorer.score(&law).ok()) {
+    pub fn rank(&mut self, template: &Template) -> Rank {
+        let score = template.law(&self.problem).ok().and_then(|law| self.scorer.score(&law).ok());
+        score.map_or(Rank::Failed, |Score { objective, violation, .. }| {
             // The other half of the tolerance is left for what the judge's closer search finds.
-            Some(score) if score.violation <= FEASIBILITY_TOLERANCE / 2.0 => {
-                Merit::Feasible(self.problem.objective.goal.cost_sign() * score.objective)
-            }
-            Some(score) => Merit::Infeasible(score.violation),
-            None => Merit::Failed,
-        }
+            let feasible = violation <= FEASIBILITY_TOLERANCE / 2.0;
+            Rank::new(feasible, self.problem.objective.goal.cost_sign() * objective, violation)
+        })
     }
 
     /// Tunes one form for each control, together. They were fitted on so many `samples`.
@@ -75,7 +46,7 @@ impl Tuner {
             let mut values = start.iter().zip(&steps).zip(moves).map(|((start, step), moved)| start + step * moved);
             forms.iter().map(|form| form.with(&mut values)).collect()
         };
-        moved(&search(start.len(), trials, |moves| self.merit(&template_of(&moved(moves))).rank()))
+        moved(&search(start.len(), trials, |moves| self.rank(&template_of(&moved(moves))).as_number()))
     }
 
     /// Tunes constants of unknown meaning. Each is scaled, and so keeps its sign.
@@ -84,17 +55,17 @@ impl Tuner {
             formulas: template.formulas.clone(),
             constants: template.constants.iter().zip(moves).map(|(value, by)| value * (0.2 * by).exp()).collect(),
         };
-        moved(&search(template.constants.len(), trials, |moves| self.merit(&moved(moves)).rank()))
+        moved(&search(template.constants.len(), trials, |moves| self.rank(&moved(moves)).as_number()))
     }
 
     /// Gives each constant in turn the fewest digits that keep the law almost as good.
     pub fn round(&mut self, mut template: Template) -> Template {
-        let worst_allowed = self.merit(&template).relaxed(ROUNDING_LOSS);
+        let worst_allowed = self.rank(&template).relaxed(ROUNDING_LOSS);
         for index in 0..template.constants.len() {
             let exact = template.constants[index];
             for digits in 1..=MAX_DIGITS {
                 template.constants[index] = rounded(exact, digits);
-                if self.merit(&template) <= worst_allowed {
+                if self.rank(&template) <= worst_allowed {
                     break;
                 }
             }

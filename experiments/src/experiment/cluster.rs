@@ -1,9 +1,8 @@
 //! The `slurm` table of an experiment file.
 
-use odegym_envs::InputError;
-use odegym_envs::input::Item;
+use odegym_envs::input::{InputError, Item};
 
-use super::MAX_RUNS;
+use super::file::MAX_RUNS;
 
 /// The `sbatch` options on which the jobs rely for finding their work and each other.
 const RESERVED: [&str; 8] = ["array", "chdir", "clusters", "dependency", "job-name", "signal", "test-only", "wrap"];

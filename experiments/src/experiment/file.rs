@@ -4,16 +4,19 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use odegym_agents::oracle::Oracle;
+use odegym_agents::AGENTS;
+use odegym_agents::agent::AgentKind;
 use odegym_agents::policy::Law;
-use odegym_agents::{AgentKind, Task};
-use odegym_envs::input::{Item, suggestion};
-use odegym_envs::problem::{self, ProblemFile};
-use odegym_envs::{InputError, Problem};
+use odegym_envs::input::{InputError, Item};
+use odegym_envs::problem::{self, Problem, ProblemFile};
+use odegym_envs::task::Task;
+use odegym_ocp::Oracle;
+use odegym_symbolic::expr::suggestion;
 
-use super::overrides::{Setup, kind_named, merged};
+use super::cluster::Cluster;
+use super::overrides::{Overrides, Setup, kind_named, merged};
 use super::sweep::Sweep;
-use super::{Cluster, Entrant, Experiment, Overrides};
+use super::{Entrant, Experiment};
 use crate::judge;
 use crate::run::{Budget, Swept};
 use crate::studies::{self, Studies};
@@ -83,8 +86,8 @@ impl Experiment {
                 .transpose()?
                 .map(|count| Budget::ModelEvaluations(count as u64)),
         };
-        for kind in ["ppo", "adjoint"] {
-            equal.get("hidden").into_iter().for_each(|hidden| changes.0.merge(hidden.under(&[kind, "hidden"])));
+        for path in AGENTS.iter().filter_map(|kind| Some([kind.name, kind.layers_key?])) {
+            equal.get("hidden").into_iter().for_each(|hidden| changes.0.merge(hidden.under(&path)));
         }
         if equal.get("hold").map_or(Ok(false), Item::flag)? {
             changes.0.merge(Item::parse("equal.hold", "feedback = 'sampled'")?);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::MAX_RUNS;
+use super::file::MAX_RUNS;
 use crate::run::place;
 use crate::store::{self, Error};
 use crate::studies::Published;

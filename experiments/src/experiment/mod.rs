@@ -10,10 +10,11 @@ mod sweep;
 use std::ops::Range;
 use std::sync::Arc;
 
-use odegym_agents::oracle::Oracle;
-use odegym_agents::{Agent, Task};
-use odegym_envs::InputError;
-use odegym_envs::input::{Item, suggestion};
+use odegym_agents::agent::Agent;
+use odegym_envs::input::{InputError, Item};
+use odegym_envs::task::Task;
+use odegym_ocp::Oracle;
+use odegym_symbolic::expr::suggestion;
 
 use crate::judge;
 use crate::run::{Budget, Run, Spec};
@@ -24,7 +25,7 @@ pub use file::{MAX_RUNS, SHIPPED};
 pub use manifest::{Manifest, Planned};
 pub use overrides::Overrides;
 pub(crate) use overrides::Setup;
-pub(crate) use source::{Source, item_from};
+pub(crate) use source::Source;
 
 /// An agent under a name.
 #[derive(Clone)]

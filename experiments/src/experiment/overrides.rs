@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use odegym_agents::{AGENTS, AgentKind};
-use odegym_envs::input::{Item, suggestion};
-use odegym_envs::problem::{self, ProblemFile};
-use odegym_envs::{InputError, Problem};
+use odegym_agents::AGENTS;
+use odegym_agents::agent::AgentKind;
+use odegym_envs::input::{InputError, Item};
+use odegym_envs::problem::{self, Problem, ProblemFile};
+use odegym_symbolic::expr::suggestion;
 
 use super::Entrant;
 

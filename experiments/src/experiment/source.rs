@@ -4,13 +4,15 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use odegym_envs::InputError;
-use odegym_envs::input::{Item, suggestion};
+use odegym_envs::input::{InputError, Item};
 use odegym_envs::problem::ProblemFile;
+use odegym_symbolic::expr::suggestion;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Experiment, Overrides, SHIPPED};
+use super::Experiment;
+use super::file::SHIPPED;
+use super::overrides::Overrides;
 
 /// An experiment file and its problem files as they were when loaded. It gives the same runs whatever becomes of them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -29,10 +31,10 @@ impl Source {
         let locate = |mention: &str, item: &Item| {
             let (name, keys) =
                 self.problems.get(mention).ok_or_else(|| item.place.error("this problem was not kept"))?;
-            Ok(ProblemFile { name: name.clone(), document: item_from(name, keys)? })
+            Ok(ProblemFile { name: name.clone(), document: Item::from_json(name, keys)? })
         };
-        let given = Overrides(item_from("--set", &self.given)?);
-        let experiment = Experiment::read(&self.name, item_from(&self.name, &self.file)?, &given, &locate)?;
+        let given = Overrides(Item::from_json("--set", &self.given)?);
+        let experiment = Experiment::read(&self.name, Item::from_json(&self.name, &self.file)?, &given, &locate)?;
         Ok(Experiment { source: Some(self.clone()), ..experiment })
     }
 }
@@ -68,21 +70,4 @@ impl Experiment {
     pub(crate) fn source(&self, purpose: &str) -> Result<&Source, InputError> {
         self.source.as_ref().ok_or_else(|| InputError::new(format!("{purpose} needs an experiment from a file")))
     }
-}
-
-/// A JSON object as a TOML table. Its tables are written inline, which keeps the order of all keys.
-pub(crate) fn item_from(origin: &str, object: &Value) -> Result<Item, InputError> {
-    fn entries(object: &Value, separator: &str) -> String {
-        let entry = |(key, value): (&String, _)| format!("{} = {}", inline(&json!(key)), inline(value));
-        object.as_object().into_iter().flatten().map(entry).collect::<Vec<_>>().join(separator)
-    }
-    fn inline(value: &Value) -> String {
-        match value {
-            Value::Object(_) => format!("{{ {} }}", entries(value, ", ")),
-            Value::Array(list) => format!("[{}]", list.iter().map(inline).collect::<Vec<_>>().join(", ")),
-            // The one character that JSON leaves as it is and TOML does not.
-            _ => value.to_string().replace('\x7f', "\\u007f"),
-        }
-    }
-    Item::parse(origin, &entries(object, "\n"))
 }

@@ -1,9 +1,9 @@
 //! Sweeps: a list of values for any setting or parameter, each of which makes a variant.
 
-use odegym_envs::InputError;
-use odegym_envs::input::{Item, Value};
+use odegym_envs::input::{InputError, Item, Value};
 
-use super::{MAX_RUNS, Overrides};
+use super::file::MAX_RUNS;
+use super::overrides::Overrides;
 use crate::run::Swept;
 
 /// One combination of swept values.

@@ -2,14 +2,14 @@
 //!
 //! A run that failed or is infeasible has an infinite cost and gap, and a score of zero. It ranks last, and is never dropped.
 
-use odegym_agents::Score;
+use odegym_envs::evaluation::Score;
 use odegym_envs::problem::Goal;
+use odegym_envs::statistics::mean;
+use odegym_symbolic::number::significant;
 
-use super::number::significant;
-use super::{Group, ProblemResults, Results};
+use super::results::{Group, ProblemResults, Results};
 use crate::references::{Optima, Optimum};
 use crate::run::{CurvePoint, Record, Status};
-use crate::statistics::mean;
 
 /// A run's score if it is feasible.
 fn feasible(run: &Record) -> Option<&Score> {

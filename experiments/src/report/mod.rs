@@ -1,10 +1,10 @@
 //! Statistics, tables, figures and a page, made from run folders alone.
 
 mod figures;
-mod kept;
 mod measures;
 mod number;
 mod page;
+mod publish;
 mod results;
 mod summary;
 mod tables;
@@ -38,7 +38,7 @@ impl Report {
 /// Writes `summary.csv`, `settings.json`, `policies/`, `tables/`, `figures/` and the page into the results' folder.
 pub fn write(results: &Results) -> Result<Report, Error> {
     store::write(&results.folder.join("summary.csv"), &summary::csv(results))?;
-    kept::write(results)?;
+    publish::write(results)?;
     let (tables, figures) = rayon::join(|| tables::all(results), || figures::write_all(results));
     let (figures, failures) = figures?;
     for table in &tables {

@@ -2,9 +2,10 @@
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
+use super::Report;
 use super::figures::Drawn;
+use super::results::{ProblemResults, Results};
 use super::tables::{BRIEF, Table};
-use super::{ProblemResults, Report, Results};
 use crate::run::Status;
 
 pub(super) fn html(results: &Results, report: &Report, figures: &[Drawn]) -> String {

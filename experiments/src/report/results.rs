@@ -4,9 +4,8 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use odegym_envs::input::Item;
-use odegym_envs::problem::Goal;
-use odegym_envs::{InputError, Problem};
+use odegym_envs::input::{InputError, Item};
+use odegym_envs::problem::{Goal, Problem};
 use rayon::prelude::*;
 
 use crate::experiment::Manifest;

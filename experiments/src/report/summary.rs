@@ -1,10 +1,10 @@
 //! One row for each run.
 
+use odegym_plot::spreadsheet::{csv_bytes, spreadsheet_text};
 use serde_json::{Value, json};
 
-use super::Results;
+use super::results::Results;
 use crate::run::{Record, Status};
-use crate::store::{csv_bytes, spreadsheet_text};
 
 /// A run as one flat object.
 pub fn run_object(Record { spec, outcome, folder }: &Record) -> Value {
@@ -19,7 +19,7 @@ pub fn run_object(Record { spec, outcome, folder }: &Record) -> Value {
         "feasible": score.is_some_and(|score| score.feasible), "seconds": outcome.seconds,
         "env_steps": outcome.work.env_steps, "model_evaluations": outcome.work.model_evaluations,
         "derivative_evaluations": outcome.work.derivative_evaluations, "refused_updates": outcome.work.refused_updates,
-        "held": held, "networks": spec.settings.get("networks"), "reason": reason, "folder": folder.to_string_lossy(),
+        "held": held, "networks": spec.description().networks, "reason": reason, "folder": folder.to_string_lossy(),
     })
 }
 

@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 
-use super::number::{Precision, significant};
+use odegym_symbolic::number::{Precision, significant};
+
+use super::results::{Group, ProblemResults, Results};
 use super::tables::GAP_RESOLUTION;
-use super::{Group, ProblemResults, Results};
 use crate::statistics::{Estimate, MIN_SEEDS, estimate, interquartile_mean};
 
 /// How many agents a sentence names.

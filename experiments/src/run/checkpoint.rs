@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use odegym_agents::Work;
-use odegym_envs::simd::Instructions;
+use odegym_envs::evaluation::Work;
+use odegym_symbolic::simd::Instructions;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

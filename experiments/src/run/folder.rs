@@ -2,8 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use odegym_agents::{AGENTS, Barrier, Policy, Score, Trajectory, Work, load_policy};
-use odegym_envs::{InputError, Problem};
+use odegym_agents::AGENTS;
+use odegym_agents::agent::Barrier;
+use odegym_agents::policy::load_policy;
+use odegym_envs::evaluation::{Score, Trajectory, Work};
+use odegym_envs::input::InputError;
+use odegym_envs::policy::Policy;
+use odegym_envs::problem::Problem;
 use serde::{Deserialize, Serialize};
 
 use super::spec::Spec;

@@ -11,11 +11,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::Path;
 use std::sync::Arc;
 
-use odegym_agents::policy::is_held;
-use odegym_agents::{Agent, Policy, Scorer, Task, Trained};
+use odegym_agents::agent::{Agent, Trained};
+use odegym_agents::policy::file;
+use odegym_envs::evaluation::Scorer;
+use odegym_envs::policy::{Policy, is_held};
 use odegym_envs::random::Stream;
-use odegym_envs::simd::Instructions;
-use odegym_envs::{Accuracy, SimulationError};
+use odegym_envs::simulator::{Accuracy, SimulationError};
+use odegym_envs::task::Task;
+use odegym_symbolic::simd::Instructions;
 
 use crate::judge;
 use crate::store::{self, Error};
@@ -99,7 +102,7 @@ impl Run {
                 Ok::<_, SimulationError>(status)
             })
         });
-        let policy = trained.ok().and_then(|trained| Some(trained.policy.stored()?.to_bytes()));
+        let policy = trained.ok().and_then(|trained| Some(file::to_bytes(&trained.policy.stored()?)));
         let outcome = Outcome {
             version: env!("CARGO_PKG_VERSION").into(),
             instructions: Instructions::active().name.into(),

@@ -4,13 +4,15 @@ use std::panic::resume_unwind;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use odegym_agents::{Barrier, Monitor, Policy, Progress, Scorer, Work};
-
+use odegym_agents::agent::{Barrier, Monitor, Progress};
+use odegym_envs::evaluation::{Scorer, Work};
+use odegym_envs::policy::Policy;
 use serde_json::Value;
 
+use super::Run;
 use super::checkpoint::{Checkpoint, Log};
 use super::folder::{CurvePoint, Sketch};
-use super::{Interrupted, Run, Watcher};
+use super::watcher::{Interrupted, Watcher};
 use crate::judge;
 use crate::store::Error;
 

@@ -4,7 +4,9 @@ use std::ops::Deref;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use odegym_agents::{Knowledge, Work};
+use odegym_agents::AGENTS;
+use odegym_agents::agent::{Description, Knowledge};
+use odegym_envs::evaluation::Work;
 use odegym_envs::problem::Goal;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -117,6 +119,15 @@ impl Spec {
     /// Where this run lies in an experiment's folder.
     pub fn place(&self) -> PathBuf {
         place(&self.env, &self.agent, self.seed)
+    }
+
+    /// What its kind of agent says of these settings; nothing, for an agent of the user's own.
+    pub fn description(&self) -> Description {
+        AGENTS
+            .iter()
+            .find(|kind| kind.name == self.kind)
+            .map(|kind| (kind.describe)(&self.settings))
+            .unwrap_or_default()
     }
 
     /// A short text that stands for all of it.

@@ -8,11 +8,10 @@ mod script;
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use odegym_envs::InputError;
+use odegym_envs::input::InputError;
 use serde::{Deserialize, Serialize};
 
-use crate::Experiment;
-use crate::experiment::Source;
+use crate::experiment::{Experiment, Source};
 use crate::run::{Record, Run, Watcher};
 use crate::runner;
 use crate::store::{self, Error};

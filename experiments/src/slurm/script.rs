@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use odegym_envs::InputError;
+use odegym_envs::input::InputError;
 
 use super::{JOBS_FOLDER, Job};
 use crate::experiment::Cluster;

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use odegym_agents::policy::Law;
-use odegym_agents::{Score, Task, Trajectory};
-use odegym_envs::InputError;
-use odegym_envs::input::Item;
+use odegym_envs::evaluation::{Score, Trajectory};
+use odegym_envs::input::{InputError, Item};
+use odegym_envs::task::Task;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 

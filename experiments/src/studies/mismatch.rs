@@ -3,11 +3,13 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use odegym_agents::oracle::Oracle;
-use odegym_agents::{Policy, Score, Task};
-use odegym_envs::input::Item;
-use odegym_envs::problem::{self, ProblemFile};
-use odegym_envs::{InputError, Problem};
+use odegym_envs::evaluation::Score;
+use odegym_envs::input::{InputError, Item};
+use odegym_envs::policy::Policy;
+use odegym_envs::problem::{self, Problem, ProblemFile};
+use odegym_envs::statistics::mean;
+use odegym_envs::task::Task;
+use odegym_ocp::Oracle;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -15,7 +17,6 @@ use serde_json::{Value, json};
 use super::record::{Finding, Study};
 use super::subject::{Subject, finished_runs, problem_named};
 use crate::run::{Record, Run, Watcher};
-use crate::statistics::mean;
 use crate::store::Error;
 use crate::{judge, references};
 

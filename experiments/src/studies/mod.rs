@@ -10,8 +10,7 @@ mod subject;
 
 use std::path::Path;
 
-use odegym_envs::InputError;
-use odegym_envs::input::Item;
+use odegym_envs::input::{InputError, Item};
 use rayon::prelude::*;
 
 use crate::run::{Run, Watcher};

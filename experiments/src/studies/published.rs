@@ -1,7 +1,6 @@
 //! Values from papers, and where an experiment's own are to be found.
 
-use odegym_envs::InputError;
-use odegym_envs::input::Item;
+use odegym_envs::input::{InputError, Item};
 use serde::{Deserialize, Serialize};
 
 use super::stability::StabilityTest;

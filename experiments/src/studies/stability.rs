@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use odegym_agents::policy::{Interface, Law};
-use odegym_agents::{Policy, Task};
-use odegym_envs::input::Item;
-use odegym_envs::problem::ProblemFile;
-use odegym_envs::{InputError, Problem};
+use odegym_agents::policy::Law;
+use odegym_envs::input::{InputError, Item};
+use odegym_envs::policy::{Interface, Policy};
+use odegym_envs::problem::{Problem, ProblemFile};
+use odegym_envs::task::Task;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 

@@ -3,8 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use odegym_envs::input::{Item, suggestion};
-use odegym_envs::{InputError, Problem};
+use odegym_envs::input::{InputError, Item};
+use odegym_envs::problem::Problem;
+use odegym_symbolic::expr::suggestion;
 
 use crate::run::{Record, Run, best_on_validation};
 

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use odegym_envs::problem::Goal;
+use odegym_plot::{Axis, Dash, Figure, Layer, Marker, Panel, Style, Width};
 use serde_json::Value;
 
-use super::{Search, Tuning, Values};
-use crate::figure::{Axis, Dash, Figure, Layer, Marker, Panel, Style, Width};
+use super::space::Values;
+use super::{Search, Tuning};
 use crate::store::{self, Error};
 
 /// Positive objectives that span more than this factor get a log axis.

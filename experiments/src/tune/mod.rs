@@ -7,17 +7,16 @@ mod figure;
 mod space;
 mod winners;
 
-use std::cmp::Ordering;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use odegym_agents::Score;
-use odegym_envs::InputError;
-use odegym_envs::input::Item;
+use odegym_agents::AGENTS;
+use odegym_agents::agent::AgentKind;
+use odegym_envs::evaluation::{Rank, Score};
+use odegym_envs::input::{InputError, Item};
 use serde_json::{Map, Value, json};
 
-use crate::Experiment;
-use crate::experiment::{MAX_RUNS, Setup, item_from};
+use crate::experiment::{Experiment, MAX_RUNS, Overrides, Setup};
 use crate::run::{Budget, Record, Run, Spec};
 
 pub use space::{Space, Values};
@@ -79,25 +78,18 @@ impl Search {
     fn add_trial(&self, stage: &mut Experiment, trial: usize, parts: u64, seeds: Range<u64>) -> Result<(), InputError> {
         let (spec, name) = (self.spec(), self.trial_name(trial));
         let mut changes = if trial == 0 { Map::new() } else { self.trials[trial].clone() };
+        let configured =
+            |changes: &Map<_, _>| self.setup.entrant(&name, Some(&Item::from_json(&name, &json!(changes))?));
         stage.budget = spec.budget.map(|budget| match budget {
             Budget::Seconds(seconds) => Budget::Seconds(seconds / parts as f64),
             Budget::ModelEvaluations(count) => Budget::ModelEvaluations(count.div_ceil(parts)),
         });
         if let (None, Some(whole)) = (spec.budget, spec.settings[self.budget_key].as_u64()) {
-            // PPO needs a step in each environment.
-            let least = changes.get("envs").unwrap_or(&spec.settings["envs"]).as_u64().unwrap_or(1);
+            let least =
+                configured(&changes)?.agent.search_space(&self.untuned.task).map_or(1, |space| space.least_budget);
             changes.insert(self.budget_key.into(), json!(whole.div_ceil(parts).max(least.min(whole))));
         }
-        let entrant = self.setup.entrant(&name, Some(&item_from(&name, &changes.into())?))?;
-        stage.add(&spec.env, &self.untuned.task, &entrant, seeds)
-    }
-
-    /// Better first, as the judge has it. Failures come last.
-    fn compare(&self, (_, a): &Scored, (_, b): &Scored) -> Ordering {
-        match (a, b) {
-            (Some(a), Some(b)) => b.beats(a, self.spec().goal).cmp(&a.beats(b, self.spec().goal)),
-            _ => a.is_none().cmp(&b.is_none()),
-        }
+        stage.add(&spec.env, &self.untuned.task, &configured(&changes)?, seeds)
     }
 }
 
@@ -130,14 +122,12 @@ impl Tuning {
         let (stages, seeds) = (count("stages", 3, 1..=MAX_STAGES)?, count("seeds", 2, 1..=1000)?);
         let (mut searches, mut keys) = (Vec::new(), Vec::from(KEYS));
         for setup in &experiment.setups {
-            let Some((kind, budget_keys)) = space::TUNABLE.iter().find(|(kind, _)| *kind == setup.kind.name) else {
-                continue;
-            };
             let run = &experiment.runs()[setup.first_run];
+            let Some(default) = run.agent.search_space(&run.task) else { continue };
             let agent = run.spec.agent_sweep.as_ref().map_or(&run.spec.agent, |swept| &swept.base);
             keys.push(agent);
-            let own = get(agent).filter(|_| !KEYS.contains(&agent.as_str())).or_else(|| get(kind));
-            let space = space::read(own, setup, run, budget_keys)?;
+            let own = get(agent).filter(|_| !KEYS.contains(&agent.as_str())).or_else(|| get(setup.kind.name));
+            let space = space::read(own, &default, setup, run)?;
             if (searches.len() + 1) * trials * seeds > MAX_RUNS {
                 return Err(InputError::new(format!("a stage of a tuning has at most {MAX_RUNS} runs")));
             }
@@ -147,15 +137,23 @@ impl Tuning {
                 stages: Vec::new(),
                 untuned: run.clone(),
                 setup: setup.clone(),
-                budget_key: budget_keys[0],
+                budget_key: default.budget_keys[0],
             });
         }
-        keys.extend(space::TUNABLE.map(|(kind, _)| kind));
+        let is_tunable = |kind: &&AgentKind| {
+            let agent = Overrides::none().agent(kind.name).ok().zip(experiment.runs().first());
+            agent.is_some_and(|(named, run)| named.agent.search_space(&run.task).is_some())
+        };
+        let tunable: Vec<&str> = AGENTS.iter().filter(is_tunable).map(|kind| kind.name).collect();
+        keys.extend(&tunable);
         keys.sort_unstable();
         keys.dedup();
         table.map(|table| table.with_keys(&keys)).transpose()?;
         if searches.is_empty() {
-            return Err(InputError::new("there is nothing to tune: the experiment has no `ppo` or `adjoint` agent"));
+            return Err(InputError::new(format!(
+                "there is nothing to tune: the experiment has no `{}` agent",
+                tunable.join("` or `")
+            )));
         }
         let tuning = Self { searches, stages, seeds: FIRST_SEED..FIRST_SEED + seeds as u64, experiment };
         tuning.next_stage()?;
@@ -206,7 +204,9 @@ impl Tuning {
         for search in &mut self.searches {
             let mut ranked: Vec<Scored> = search.survivors().into_iter().zip(&mut scores).collect();
             // The sort is stable, so a tie goes to the earlier trial, and above all to the untuned agent.
-            ranked.sort_by(|a, b| search.compare(a, b));
+            let rank =
+                |(_, score): &Scored| score.as_ref().map_or(Rank::Failed, |score| score.rank(search.spec().goal));
+            ranked.sort_by(|a, b| rank(a).compare(rank(b)));
             search.stages.push(ranked);
         }
         Ok(true)

@@ -2,20 +2,16 @@
 
 use std::fmt;
 
-use odegym_envs::InputError;
-use odegym_envs::expr::Printer;
-use odegym_envs::input::Item;
+use odegym_agents::agent::SearchSpace;
+use odegym_envs::input::{InputError, Item};
 use odegym_envs::random::Stream;
+use odegym_symbolic::number::{rounded, shortest};
 use rand::RngExt;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::experiment::Setup;
 use crate::run::Run;
-use crate::statistics::rounded;
-
-/// The kinds of agent that can be tuned, each with the settings that make up its own budget. The first is scaled.
-pub(super) const TUNABLE: [(&str, &[&str]); 2] = [("ppo", &["steps"]), ("adjoint", &["iterations", "rounds"])];
 
 /// How often a trial that repeats an earlier one is drawn again. A small space may have nothing new left.
 const DRAWS: u64 = 100;
@@ -44,7 +40,7 @@ impl fmt::Display for Values {
                 out.write_str(&choices.iter().map(Value::to_string).collect::<Vec<_>>().join(" "))
             }
             Self::Range { min, max, log } => {
-                let [min, max] = [min, max].map(|end| Printer::default().number(*end));
+                let [min, max] = [min, max].map(|end| shortest(*end));
                 write!(out, "{min} to {max}{}", if *log { ", log" } else { "" })
             }
         }
@@ -94,22 +90,14 @@ impl Values {
 /// Each searched setting and its values.
 pub type Space = Vec<(String, Values)>;
 
-/// The space of the agent that `run` stands for: the user's `own` table, or else the default for its kind.
-pub(super) fn read(own: Option<&Item>, setup: &Setup, run: &Run, budget_keys: &[&str]) -> Result<Space, InputError> {
-    let defaults = Item::parse("the default search spaces", include_str!("spaces.toml"))?;
-    let mut default = defaults.require(setup.kind.name)?.clone();
-    if run.spec.settings["optimizer"] == "adamw" {
-        default.merge(defaults.require("adamw")?.clone());
-    }
+/// The space of the agent that `run` stands for: the user's `own` table, or else the agent's `default`.
+pub(super) fn read(own: Option<&Item>, default: &SearchSpace, setup: &Setup, run: &Run) -> Result<Space, InputError> {
     let mut space = Space::new();
-    for item in own.unwrap_or(&default).table()?.values() {
-        if budget_keys.contains(&item.key.as_str()) {
+    for item in own.unwrap_or(&default.settings).table()?.values() {
+        if default.budget_keys.contains(&item.key.as_str()) {
             return Err(item.key_place.error(format!("`{}` is a budget, which is the same for every trial", item.key)));
         }
-        let searched = match own {
-            Some(_) => setup.pinned.get(&item.key).is_none(),
-            None => setup.chosen.get(&item.key).is_none() && has_effect(&item.key, run),
-        };
+        let searched = if own.is_some() { &setup.pinned } else { &setup.chosen }.get(&item.key).is_none();
         let values = Values::read(item, setup)?;
         space.extend(searched.then(|| (item.key.clone(), values)));
     }
@@ -120,16 +108,6 @@ pub(super) fn read(own: Option<&Item>, setup: &Setup, run: &Run, budget_keys: &[
         )));
     }
     Ok(space)
-}
-
-/// A default space spends no trials on a setting that matters little or not at all on this problem.
-fn has_effect(key: &str, run: &Run) -> bool {
-    run.task.problem().is_none_or(|problem| match key {
-        "penalty" | "final_noise" | "alpha" | "delta" => problem.is_constrained(),
-        "batch" => problem.is_random(),
-        "warm_up" => run.spec.settings["optimizer"] == "lbfgs" && run.spec.settings["precondition"] == "none",
-        _ => true,
-    })
 }
 
 /// The searched settings of `count` trials, of which the first keeps those of the `untuned` agent.

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use odegym_envs::InputError;
-use odegym_envs::input::Item;
+use odegym_envs::input::{InputError, Item};
 use odegym_envs::problem::{self, BUILT_IN};
+use odegym_plot::spreadsheet::{csv_bytes, spreadsheet_text};
 use serde_json::{Map, Value, json};
 
 use super::{Search, Tuning, figure};
-use crate::experiment::{Source, item_from};
+use crate::experiment::Source;
 use crate::run::Settings;
-use crate::store::{self, Error, spreadsheet_text};
+use crate::store::{self, Error};
 
 /// The name of the experiment file with the winners.
 pub const TUNED_FILE: &str = "tuned.toml";
@@ -25,11 +25,11 @@ impl Search {
 }
 
 /// Lays the object `changes` over `table`, as an experiment file's layers are.
-fn merge(table: &mut Value, changes: &Value) {
-    match changes.as_object().filter(|_| table.is_object()) {
-        Some(changes) => changes.iter().for_each(|(key, value)| merge(&mut table[key], value)),
-        None => table.clone_from(changes),
-    }
+fn merge(table: &mut Value, changes: &Value) -> Result<(), InputError> {
+    let mut merged = Item::from_json(TUNED_FILE, table)?;
+    merged.merge(Item::from_json(TUNED_FILE, changes)?);
+    *table = json!(merged);
+    Ok(())
 }
 
 impl Tuning {
@@ -46,7 +46,7 @@ impl Tuning {
             let mut own = own.unwrap_or(json!({}));
             // The top level has the overrides already, but they must also win over a problem's own table.
             if own != json!({}) {
-                merge(&mut own, &of_problems.clone().into());
+                merge(&mut own, &of_problems.clone().into())?;
             }
             let mut base = own["extends"].as_str().unwrap_or(mention).to_string();
             let problem = problems[&base].clone();
@@ -64,17 +64,17 @@ impl Tuning {
         for search in &self.searches {
             let mut settings = search.best_settings().clone();
             settings.retain(|_, value| !value.is_null());
-            merge(&mut file["tuned"][&search.spec().env][&search.spec().agent], &settings.into());
+            merge(&mut file["tuned"][&search.spec().env][&search.spec().agent], &settings.into())?;
         }
         // Likewise, they must win over an agent's own table.
         for setup in &self.experiment.setups {
             let spec = &self.experiment.runs()[setup.first_run].spec;
             if let Some(settings) = given.get(&spec.kind) {
-                merge(&mut file["tuned"][&spec.env][&spec.agent], settings);
+                merge(&mut file["tuned"][&spec.env][&spec.agent], settings)?;
             }
         }
         // Writing a file can reorder its keys, so it is checked as it will be read.
-        let file = json!(Item::parse(TUNED_FILE, &item_from(name, &file)?.to_toml())?);
+        let file = json!(Item::parse(TUNED_FILE, &Item::from_json(name, &file)?.to_toml())?);
         let tuned = Source { name: name.clone(), file, given: json!({}), problems: copies };
         self.check_runs_of(&tuned).map(|()| tuned)
     }
@@ -84,7 +84,7 @@ impl Tuning {
         let mut wanted = BTreeMap::new();
         for search in &self.searches {
             let changes = search.winner().filter(|(trial, _)| *trial != 0).map(|_| json!(search.best_settings()));
-            let changes = changes.map(|changes| item_from(TUNED_FILE, &changes)).transpose()?;
+            let changes = changes.map(|changes| Item::from_json(TUNED_FILE, &changes)).transpose()?;
             let settings = search.setup.entrant("", changes.as_ref())?.agent.settings(&search.untuned.task)?;
             wanted.insert((&search.spec().env, &search.spec().agent), Settings::from(settings));
         }
@@ -106,14 +106,17 @@ impl Tuning {
     pub fn write(&self, folder: &Path) -> Result<Vec<Result<PathBuf, String>>, Error> {
         let tuned = self.tuned_source()?;
         for (path, (name, keys)) in tuned.problems.iter().filter(|(base, _)| !is_built_in(base)) {
-            store::write(&folder.join(path), item_from(name, keys)?.to_toml().as_bytes())?;
+            store::write(&folder.join(path), Item::from_json(name, keys)?.to_toml().as_bytes())?;
         }
         let heading = format!(
             "# The `tuned` tables hold the best of {} trials for each agent on each problem.\n\
              # Any file under problems/ is a copy of a problem as it was tuned on.\n\n",
             self.searches[0].trials.len()
         );
-        store::write(&folder.join(TUNED_FILE), (heading + &item_from(TUNED_FILE, &tuned.file)?.to_toml()).as_bytes())?;
+        store::write(
+            &folder.join(TUNED_FILE),
+            (heading + &Item::from_json(TUNED_FILE, &tuned.file)?.to_toml()).as_bytes(),
+        )?;
         store::write(&folder.join(TRIALS_FILE), &self.trials_csv())?;
         self.searches.iter().map(|search| figure::write(self, search, &folder.join("figures"))).collect()
     }
@@ -140,7 +143,7 @@ impl Tuning {
                 }));
             }
         }
-        store::csv_bytes(rows)
+        csv_bytes(rows)
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use odegym_envs::expr::{Expr, Node, Op, operands_first};
+use odegym_envs::policy::Bounds;
+use odegym_symbolic::expr::{Expr, Node, Op, operands_first};
 
 use super::pipeline::{Pipeline, Stage};
-use crate::policy::Bounds;
 
 impl Pipeline {
     /// C source that defines `PREFIX_act`, or why `prefix` cannot begin a name in C.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use odegym_envs::expr::{self, Expr, Op, operands_first};
+use odegym_symbolic::expr::{self, Expr, Op, operands_first};
 use prost::Message;
 
 use super::pipeline::{Pipeline, Stage};

@@ -1,8 +1,11 @@
 //! What a policy computes, whatever the format.
 
-use odegym_envs::expr::Expr;
+use odegym_envs::policy::{Bounds, Interface, Profile, Stored};
+use odegym_symbolic::expr::Expr;
 
-use crate::policy::{Bounds, Interface, Kind, Law, NetworkPolicy, Profile, Stored};
+use crate::policy::file::Kind;
+use crate::policy::law::Law;
+use crate::policy::network::NetworkPolicy;
 
 /// A map from one vector to the next.
 pub(super) enum Stage {
@@ -21,7 +24,8 @@ pub struct Pipeline {
 
 impl Pipeline {
     /// The pipeline of a stored policy, or why it has none.
-    pub fn new(Stored { kind, interface, values, .. }: Stored) -> Result<Self, String> {
+    pub fn new(stored: Stored) -> Result<Self, String> {
+        let (kind, Stored { interface, values, .. }) = (Kind::of(&stored)?, stored);
         if interface.controls.is_empty() {
             return Err("it has no controls".into());
         }

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use odegym_envs::statistics::quantile;
+use odegym_plot::{Axis, Interval, Layer, Panel, Style};
+use odegym_symbolic::number::significant;
+
 use super::{Plot, style};
-use crate::figure::{Axis, Interval, Layer, Panel, Style};
 use crate::report::measures::Aggregate;
-use crate::report::number::significant;
+use crate::report::results::{Group, ProblemResults, Results};
 use crate::report::tables::GAP_RESOLUTION;
-use crate::report::{Group, ProblemResults, Results};
-use crate::statistics::{Estimate, estimate, estimate_each, interquartile_mean, performance_profile, quantile};
+use crate::statistics::{Estimate, estimate, estimate_each, interquartile_mean, performance_profile};
 
 /// The most agents that a note on lost runs names.
 const MOST_NAMED: usize = 6;

@@ -1,13 +1,13 @@
 //! The relaxed barrier, and what its tightening does to a trajectory.
 
 use odegym_agents::adjoint::relaxed_log_barrier;
-use odegym_envs::Problem;
+use odegym_envs::problem::Problem;
+use odegym_plot::{Axis, Layer, Panel, Style, Text};
+use odegym_symbolic::number::significant;
 
 use super::Plot;
 use super::paths::{Episode, Line, constraint_panels, limits, state_panels};
-use crate::figure::{Axis, Layer, Panel, Style, Text};
-use crate::report::Results;
-use crate::report::number::significant;
+use crate::report::results::Results;
 
 fn barrier_label(alpha: f64, delta: f64) -> Text {
     let number = |value: f64| Text::number(significant(value, 2).parse().unwrap_or(value));
@@ -37,7 +37,8 @@ pub(super) fn rounds(problem: &Problem, Episode { group, rounds, .. }: &Episode)
 /// Drawn only if some agent used the barrier.
 pub(super) fn function(results: &Results) -> Option<Plot> {
     results.groups().find(|(results, group)| {
-        group.spec().kind == "adjoint" && results.problem.as_ref().is_some_and(|problem| problem.is_constrained())
+        group.spec().description().has_barrier
+            && results.problem.as_ref().is_some_and(|problem| problem.is_constrained())
     })?;
     let panel = |settings: [(f64, f64); 3], first_style: usize| {
         let lines = settings.into_iter().zip(first_style..).map(|((alpha, delta), index)| {

@@ -1,11 +1,13 @@
 //! Learning curves: the median over seeds, in a band.
 
+use odegym_envs::statistics::quantile;
+use odegym_plot::{Axis, Dash, Layer, Panel, Style};
+
 use super::across::{lost_note, raised, raised_note};
 use super::{Plot, style};
-use crate::figure::{Axis, Dash, Layer, Panel, Style};
-use crate::report::{Group, ProblemResults};
+use crate::report::results::{Group, ProblemResults};
 use crate::run::CurvePoint;
-use crate::statistics::{MIN_SEEDS, quantile};
+use crate::statistics::MIN_SEEDS;
 
 /// How many efforts the seeds' curves are compared at.
 const GRID: usize = 160;

@@ -1,15 +1,16 @@
 //! Policies over a plane: phase portraits and policy maps.
 
-use odegym_agents::{Policy, Trajectory};
-use odegym_envs::expr::Expr;
-use odegym_envs::kernel::Kernel;
-use odegym_envs::{Problem, View};
+use odegym_envs::evaluation::Trajectory;
+use odegym_envs::policy::Policy;
+use odegym_envs::problem::Problem;
+use odegym_envs::simulator::View;
+use odegym_envs::statistics::quantile;
+use odegym_plot::{Arrow, Axis, Layer, Marker, Panel, Style, Text};
+use odegym_symbolic::expr::Expr;
+use odegym_symbolic::kernel::Kernel;
 
 use super::paths::{Episode, along, limits};
 use super::{Plot, label, style, with_unit};
-use crate::figure::{Arrow, Axis, Layer, Marker, Panel, Style, Text};
-
-use crate::statistics::quantile;
 
 /// The most controls that get a figure of maps.
 pub(super) const MOST_CONTROLS: usize = 4;

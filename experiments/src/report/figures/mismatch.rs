@@ -1,13 +1,13 @@
 //! How policies degrade on models that they were not trained on.
 
-use odegym_agents::Score;
+use odegym_envs::evaluation::Score;
 use odegym_envs::problem::{FEASIBILITY_TOLERANCE, Goal};
+use odegym_plot::{Axis, Layer, Panel, Style};
 
 use super::across::{INTERVALS, interval};
 use super::{Plot, style, sweeps};
-use crate::figure::{Axis, Layer, Panel, Style};
-use crate::report::ProblemResults;
 use crate::report::measures::{objectives, violations};
+use crate::report::results::ProblemResults;
 use crate::studies::{Mismatch, World};
 
 /// Objectives that span more than this factor get a log axis.

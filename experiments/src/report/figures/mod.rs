@@ -9,12 +9,11 @@ mod paths;
 mod studies;
 mod sweeps;
 
-use odegym_envs::Problem;
-use odegym_envs::problem::Variable;
+use odegym_envs::problem::{Problem, Variable};
+use odegym_plot::{Axis, Figure, Panel, Style, Text, Width};
 use rayon::prelude::*;
 
-use super::{Group, ProblemResults, Results};
-use crate::figure::{Axis, Figure, Panel, Style, Text, Width};
+use super::results::{Group, ProblemResults, Results};
 use crate::store::{self, Error};
 
 /// A figure before it is laid out for a width.

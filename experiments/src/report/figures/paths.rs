@@ -1,14 +1,13 @@
 //! States, controls and constrained quantities over time.
 
-use odegym_agents::Trajectory;
-use odegym_envs::Problem;
-use odegym_envs::expr::Expr;
-use odegym_envs::kernel::Kernel;
-use odegym_envs::problem::Constraint;
+use odegym_envs::evaluation::Trajectory;
+use odegym_envs::problem::{Constraint, Problem};
+use odegym_plot::{Axis, Dash, Layer, Marker, Panel, Style, Text};
+use odegym_symbolic::expr::Expr;
+use odegym_symbolic::kernel::Kernel;
 
 use super::{Plot, label, style, time_axis};
-use crate::figure::{Axis, Dash, Layer, Marker, Panel, Style, Text};
-use crate::report::{Group, ProblemResults};
+use crate::report::results::{Group, ProblemResults};
 use crate::run::{Record, Sketch};
 
 /// The most states, controls and constraints that get a panel, each.

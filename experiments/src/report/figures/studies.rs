@@ -1,12 +1,11 @@
 //! A policy beside its fitted law, fans of trajectories, and cases of a stability test side by side.
 
 use odegym_agents::policy::Law;
+use odegym_plot::{Axis, Layer, Panel, Style, Text};
 
 use super::maps::{Subject, map_panels};
 use super::{Plot, with_unit};
-use crate::figure::{Axis, Layer, Panel, Style, Text};
-
-use crate::report::ProblemResults;
+use crate::report::results::ProblemResults;
 use crate::studies::{Case, Distilled, Tested, Watched};
 
 /// The law that is drawn is the shortest whose cost is within this share of the best law's.

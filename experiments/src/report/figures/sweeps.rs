@@ -1,13 +1,13 @@
 //! The effect of each swept key.
 
+use odegym_envs::statistics::quantile;
+use odegym_plot::{Axis, Interval, Layer, Panel, Text};
 use serde_json::Value;
 
 use super::across::{INTERVALS, NO_MARK, interval, lost_note, raised_interval, raised_note};
 use super::{Plot, style};
-use crate::figure::{Axis, Interval, Layer, Panel, Text};
-use crate::report::{Group, ProblemResults, Results};
+use crate::report::results::{Group, ProblemResults, Results};
 use crate::run::Swept;
-use crate::statistics::quantile;
 
 /// The share of the swept range that is left free at each end.
 const MARGIN: f64 = 0.06;

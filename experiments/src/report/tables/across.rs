@@ -2,9 +2,10 @@
 
 use rayon::prelude::*;
 
-use super::{Cell, GAP_RESOLUTION, Table};
-use crate::report::Results;
+use super::comparison::GAP_RESOLUTION;
+use super::formats::{Cell, Table};
 use crate::report::measures::Aggregate;
+use crate::report::results::Results;
 use crate::statistics::{MIN_SEEDS, estimate, interquartile_mean, probability_of_improvement};
 
 /// Beyond this many agents, as in a sweep, the pairs are too many to read.

@@ -1,11 +1,13 @@
 //! The agents side by side on each problem.
 
-use super::{Cell, SEEDS_NOTE, Table, actions, knows};
+use odegym_envs::statistics::mean;
+use odegym_symbolic::number::significant;
+
+use super::formats::{Cell, Table};
+use super::{SEEDS_NOTE, actions, knows};
 use crate::judge::{OPTIMUM_EPISODES, PERTURBED_EPISODES};
 use crate::report::measures::perturbed;
-use crate::report::number::significant;
-use crate::report::{Group, ProblemResults, Results};
-use crate::statistics::mean;
+use crate::report::results::{Group, ProblemResults, Results};
 
 /// Gaps are in percent, and the oracle is confirmed to about this.
 pub const GAP_RESOLUTION: f64 = 1e-3;
@@ -27,7 +29,7 @@ pub(super) fn comparison(results: &Results) -> Table {
         let failed = group.runs.iter().filter(|run| run.outcome.score().is_none()).count();
         let unless_none =
             |count: usize| if count == 0 { Cell::default() } else { Cell::number(count.to_string(), count as f64) };
-        let networks = group.spec().settings["networks"].as_str().unwrap_or_default();
+        let networks = group.spec().description().networks.unwrap_or_default();
 
         vec![
             problem.name.as_str().into(),

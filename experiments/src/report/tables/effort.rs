@@ -1,8 +1,11 @@
 //! What each agent was given, and what it spent.
 
-use super::{Cell, Table, actions, knows};
-use crate::report::number::significant;
-use crate::report::{Group, ProblemResults, Results};
+use odegym_agents::agent::Description;
+use odegym_symbolic::number::significant;
+
+use super::formats::{Cell, Table};
+use super::{actions, knows};
+use crate::report::results::{Group, ProblemResults, Results};
 use crate::run::{Budget, CurvePoint, Outcome};
 
 const COUNTING_NOTE: &str = "Medians over seeds. Evaluations count the model's right-hand side and its derivatives for one trajectory. \
@@ -44,20 +47,12 @@ pub(super) fn to_come_close(results: &Results) -> Table {
 
 pub(super) fn given(results: &Results) -> Table {
     let row = |(problem, group): (&ProblemResults, &Group)| {
-        let (spec, settings) = (group.spec(), &group.spec().settings);
-        let layers = settings["hidden"]
-            .as_array()
-            .map(|widths| widths.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "));
-        let budget = match (
-            spec.budget,
-            settings["steps"].as_f64(),
-            settings["rounds"].as_u64().zip(settings["iterations"].as_u64()),
-        ) {
-            (Some(Budget::Seconds(seconds)), ..) => format!("{seconds} s"),
-            (Some(Budget::ModelEvaluations(count)), ..) => format!("{} evaluations", significant(count as f64, 3)),
-            (None, Some(steps), _) => format!("{} steps", significant(steps, 3)),
-            (None, _, Some((rounds, iterations))) => format!("{rounds} × {iterations} gradients"),
-            _ => "none".into(),
+        let Description { hidden_layers, networks, budget, .. } = group.spec().description();
+        let layers = hidden_layers.iter().flatten().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+        let budget = match group.spec().budget {
+            Some(Budget::Seconds(seconds)) => format!("{seconds} s"),
+            Some(Budget::ModelEvaluations(count)) => format!("{} evaluations", significant(count as f64, 3)),
+            None => budget.unwrap_or("none".into()),
         };
         let median = |spent: fn(&Outcome) -> f64| Cell::median(group.runs.iter().map(|run| spent(&run.outcome)));
         vec![
@@ -65,8 +60,8 @@ pub(super) fn given(results: &Results) -> Table {
             group.agent.as_str().into(),
             knows(group),
             actions(group),
-            layers.unwrap_or_default().into(),
-            settings["networks"].as_str().unwrap_or_default().into(),
+            layers.into(),
+            networks.unwrap_or_default().into(),
             budget.into(),
             median(|outcome| outcome.work.env_steps as f64),
             median(|outcome| outcome.work.evaluations() as f64),

@@ -1,8 +1,7 @@
 //! A table, and its forms for the terminal, Markdown, CSV and LaTeX. Text stays text in each.
 
 use comfy_table::CellAlignment;
-
-use crate::store::{csv_bytes, spreadsheet_text};
+use odegym_plot::spreadsheet::{csv_bytes, spreadsheet_text};
 
 const FIT_TO_LINE: &str = r"\noindent\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}";
 const LONGEST_HEADING: usize = 12;

@@ -1,10 +1,10 @@
 //! Policies judged on models that they were not trained on.
 
-use odegym_agents::Score;
+use odegym_envs::evaluation::Score;
 
-use super::{Cell, Table};
-use crate::report::Results;
+use super::formats::{Cell, Table};
 use crate::report::measures::{objectives, violations};
+use crate::report::results::Results;
 use crate::statistics::{estimate, interquartile_mean};
 use crate::studies::{Mismatch, Study, World};
 

@@ -7,9 +7,12 @@ mod formats;
 mod mismatch;
 mod studies;
 
-use super::number::{Precision, significant, with_interval};
-use super::{Group, Results};
-use crate::statistics::{Estimate, estimate, interquartile_mean, quantile};
+use odegym_envs::statistics::quantile;
+use odegym_symbolic::number::{Precision, significant};
+
+use super::number::with_interval;
+use super::results::{Group, Results};
+use crate::statistics::{Estimate, estimate, interquartile_mean};
 
 pub(super) use comparison::{BRIEF, GAP_RESOLUTION};
 pub(super) use formats::{Cell, Table};

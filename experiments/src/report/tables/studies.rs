@@ -1,10 +1,11 @@
 //! Published values beside ours, distilled laws, and stability tests.
 
-use odegym_agents::Score;
+use odegym_envs::evaluation::Score;
+use odegym_envs::statistics::mean;
 
-use super::{Cell, Table};
-use crate::report::Results;
-use crate::statistics::{interquartile_mean, mean};
+use super::formats::{Cell, Table};
+use crate::report::results::Results;
+use crate::statistics::interquartile_mean;
 use crate::studies::{Case, Distilled, FoundLaw, Measure, Published, Study, Tested};
 
 impl Results {

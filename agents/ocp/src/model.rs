@@ -1,0 +1,246 @@
+//! A problem's equations in scaled variables, as the terms that a collocation program is made of.
+
+use std::sync::Arc;
+
+use odegym_envs::problem::{Constraint, Problem, Spread, State};
+use odegym_ode::Method;
+use odegym_symbolic::expr::{Expr, gradient, substitute};
+
+use crate::jumps;
+use crate::mesh::Mesh;
+use crate::radau::Radau;
+use crate::terms::Terms;
+
+/// An element reads the clock this share of its length inside its ends, so that it sees one side of a jump in time.
+pub(super) const INSET: f64 = 1e-8;
+/// Stands in for zero under a logarithm.
+const SMALLEST: f64 = 1e-300;
+
+/// How a state is written as a variable of order one.
+#[derive(Clone, Copy)]
+pub(super) enum Coordinate {
+    Linear { centre: f64, width: f64 },
+    Logarithmic { size: f64 },
+}
+
+impl Coordinate {
+    pub fn is_logarithmic(self) -> bool {
+        matches!(self, Self::Logarithmic { .. })
+    }
+
+    pub fn variable(self, state: f64) -> f64 {
+        match self {
+            Self::Linear { centre, width } => (state - centre) / width,
+            Self::Logarithmic { size } => (state / size).max(SMALLEST).ln(),
+        }
+    }
+
+    pub fn state(self, variable: f64) -> f64 {
+        self.formula(&variable.into()).number().expect("arithmetic on numbers is folded")
+    }
+
+    fn formula(self, variable: &Expr) -> Expr {
+        match self {
+            Self::Linear { centre, width } => variable * width + centre,
+            Self::Logarithmic { size } => variable.exp() * size,
+        }
+    }
+
+    /// The residual of a collocation equation at node `point`, given the change that the rate makes over the element.
+    ///
+    /// The polynomial is always in the state itself, even where the variable is its logarithm. A state that rises from
+    /// zero is then still smooth, while dividing by the state keeps the residual relative over any number of decades.
+    fn defect(self, radau: &Radau, nodes: &[&Expr], point: usize, change: &Expr) -> Expr {
+        let slope = |value: &dyn Fn(usize) -> Expr| -> Expr {
+            (0..nodes.len()).map(|node| value(node) * radau.slope(node, radau.nodes[point])).sum()
+        };
+        match self {
+            Self::Linear { width, .. } => slope(&|node| nodes[node].clone()) - change * width.recip(),
+            Self::Logarithmic { size } => {
+                let ratio = |node: usize| if node == point { 1.0.into() } else { (nodes[node] - nodes[point]).exp() };
+                slope(&ratio) - change * (-nodes[point]).exp() * size.recip()
+            }
+        }
+    }
+}
+
+/// The time at `fraction` of an element with this start and duration.
+pub(super) fn clock(start: &Expr, duration: &Expr, fraction: &Expr) -> Expr {
+    start + duration * (fraction * (1.0 - 2.0 * INSET) + INSET)
+}
+
+/// The controls at `fraction` of an element, from their shares of their ranges at one knot (held) or at two.
+pub(super) fn controls(problem: &Problem, shares: &[Expr], fraction: &Expr) -> Vec<Expr> {
+    let (first, last) = shares.split_at(problem.controls.len());
+    let share = |index: usize| match last.get(index) {
+        Some(last) => &first[index] * (1.0 - fraction) + last * fraction,
+        None => first[index].clone(),
+    };
+    let controls = problem.controls.iter().enumerate();
+    controls.map(|(index, control)| share(index) * (control.max - control.min) + control.min).collect()
+}
+
+/// `roots` at the given time, states and controls.
+pub(super) fn evaluate(problem: &Problem, roots: &[Expr], time: Expr, states: &[Expr], controls: &[Expr]) -> Vec<Expr> {
+    let symbols = [vec![problem.time.clone()], problem.state_symbols(), problem.control_symbols()].concat();
+    substitute(roots, &symbols, &[&[time], states, controls].concat())
+}
+
+/// Everything about a program that does not depend on its mesh.
+pub(super) struct Model {
+    pub problem: Arc<Problem>,
+    pub held: bool,
+    pub radau: Radau,
+    pub coordinates: Vec<Coordinate>,
+    /// The range of each state's variable. A path constraint that compares a state with a number is cheaper here.
+    pub limits: Vec<[f64; 2]>,
+    /// How far the controls can move each state in the first interval.
+    pub reach: Vec<f64>,
+    /// The positions at which the equations jump in time.
+    pub jumps: Vec<f64>,
+    /// Of (start, duration; the states at each node, the controls at its knots): the running cost, then the defects
+    /// and the path constraints at each collocation point.
+    pub element: Arc<Terms>,
+    /// Of (time, weight; states, controls), like all that follow: the path constraints that involve controls.
+    pub after_new_control: Arc<Terms>,
+    /// The path constraints that can jump.
+    pub after_jump: Arc<Terms>,
+    pub per_step: Arc<Terms>,
+    pub final_cost: Arc<Terms>,
+    pub final_constraints: Arc<Terms>,
+}
+
+impl Model {
+    /// With `logarithmic`, the variables of positive states are their logarithms.
+    pub fn new(problem: &Arc<Problem>, held: bool, degree: usize, logarithmic: bool) -> Self {
+        let coordinate = |(state, &Spread { centre, width, size, .. }): (&State, &Spread)| {
+            if logarithmic && state.positive {
+                Coordinate::Logarithmic { size }
+            } else {
+                Coordinate::Linear { centre, width }
+            }
+        };
+        let coordinates: Vec<Coordinate> = problem.states.iter().zip(&problem.scales.states).map(coordinate).collect();
+        let (limits, general) = limits(problem, &coordinates);
+        let (radau, objective, path) = (Radau::new(degree), &problem.objective, &problem.path_constraints);
+        let costs = |cost: &Expr| instant(problem, &coordinates, cost, &[]);
+        let constrains = |constraints: Vec<&Constraint>| instant(problem, &coordinates, &0.0.into(), &constraints);
+        let (excesses, controls) = (path.iter().map(Constraint::excess).collect(), problem.control_symbols());
+        Self {
+            problem: problem.clone(),
+            held,
+            limits,
+            reach: reach(problem),
+            jumps: jumps::in_time(problem, &[problem.rates(), vec![objective.running.clone()], excesses].concat()),
+            element: element(problem, &coordinates, &radau, held, &general),
+            after_new_control: constrains(path.iter().filter(|limit| limit.excess().depends_on(&controls)).collect()),
+            after_jump: constrains(path.iter().filter(|limit| limit.excess().can_jump()).collect()),
+            per_step: costs(&objective.per_step),
+            final_cost: costs(&objective.terminal),
+            final_constraints: constrains(problem.final_constraints.iter().collect()),
+            radau,
+            coordinates,
+        }
+    }
+
+    /// The numbers of states and of controls.
+    pub fn sizes(&self) -> (usize, usize) {
+        (self.problem.states.len(), self.problem.controls.len())
+    }
+
+    /// The time at which an element starts, and its duration.
+    pub fn timing(&self, mesh: &Mesh, element: usize) -> [f64; 2] {
+        [self.problem.time_after(mesh.edges[element]), mesh.length(element) * self.problem.interval()]
+    }
+}
+
+/// The range of each state's variable, and the path constraints that these ranges do not express.
+fn limits<'a>(problem: &'a Problem, coordinates: &[Coordinate]) -> (Vec<[f64; 2]>, Vec<&'a Constraint>) {
+    let (states, mut general) = (problem.state_symbols(), Vec::new());
+    let mut limits = vec![[f64::NEG_INFINITY, f64::INFINITY]; states.len()];
+    for constraint in &problem.path_constraints {
+        let Some((index, limit)) =
+            states.iter().position(|state| *state == constraint.left).zip(constraint.right.number())
+        else {
+            general.push(constraint);
+            continue;
+        };
+        let ([low, high], limit) = (&mut limits[index], coordinates[index].variable(limit));
+        if constraint.sign == ">=" { *low = low.max(limit) } else { *high = high.min(limit) }
+    }
+    (limits, general)
+}
+
+fn reach(problem: &Problem) -> Vec<f64> {
+    let start: Vec<Expr> = problem.starts.0.iter().map(|&[low, high]| low.midpoint(high).into()).collect();
+    let [lowest, highest] = [0.0, 1.0].map(|share| {
+        let controls = controls(problem, &vec![share.into(); problem.controls.len()], &0.0.into());
+        evaluate(problem, &problem.rates(), 0.0.into(), &start, &controls)
+    });
+    let changes = lowest.iter().zip(highest).map(|(low, high)| ((high - low) * problem.interval()).number());
+    changes.zip(&problem.scales.states).map(|(change, spread)| change.unwrap_or(0.0).abs().min(spread.width)).collect()
+}
+
+/// A stiff state's defect is its error times the number of its time constants in an interval. These weights undo that.
+fn defect_weights(problem: &Problem) -> Vec<f64> {
+    if problem.solver.method != Method::Implicit {
+        return vec![1.0; problem.states.len()];
+    }
+    let own_slope = |state: &State| gradient(&state.rate, std::slice::from_ref(&state.variable.symbol)).remove(0);
+    let slopes: Vec<Expr> = problem.states.iter().map(own_slope).collect();
+    let centres: Vec<Expr> = problem.scales.states.iter().map(|spread| spread.centre.into()).collect();
+    let midway = controls(problem, &vec![0.5.into(); problem.controls.len()], &0.0.into());
+    let weight = |slope: &Expr| {
+        slope
+            .number()
+            .filter(|slope| slope.is_finite())
+            .map_or(1.0, |slope| (1.0 + slope.abs() * problem.interval()).recip())
+    };
+    evaluate(problem, &slopes, 0.0.into(), &centres, &midway).iter().map(weight).collect()
+}
+
+fn states(coordinates: &[Coordinate], variables: &[Expr]) -> Vec<Expr> {
+    coordinates.iter().zip(variables).map(|(coordinate, variable)| coordinate.formula(variable)).collect()
+}
+
+fn element(
+    problem: &Problem,
+    coordinates: &[Coordinate],
+    radau: &Radau,
+    held: bool,
+    path: &[&Constraint],
+) -> Arc<Terms> {
+    let count = coordinates.len();
+    let (start, duration) = (Expr::symbol("start"), Expr::symbol("duration"));
+    let nodes = Expr::symbols("state", count * radau.nodes.len());
+    let shares = Expr::symbols("share", problem.controls.len() * if held { 1 } else { 2 });
+    let excesses = path.iter().map(|constraint| constraint.excess()).collect();
+    let roots = [problem.rates(), vec![problem.objective.running.clone()], excesses].concat();
+    let (weights, mut integral, mut constraints) = (defect_weights(problem), Expr::from(0.0), Vec::new());
+    for (point, weight) in (1..).zip(&radau.weights) {
+        let (fraction, states) = (radau.nodes[point].into(), states(coordinates, &nodes[point * count..]));
+        let time = clock(&start, &duration, &fraction);
+        let values = evaluate(problem, &roots, time, &states, &controls(problem, &shares, &fraction));
+        for (index, coordinate) in coordinates.iter().enumerate() {
+            let nodes: Vec<&Expr> = nodes.iter().skip(index).step_by(count).collect();
+            constraints
+                .push((coordinate.defect(radau, &nodes, point, &(&duration * &values[index])) * weights[index], true));
+        }
+        integral = integral + &values[count] * (weight * problem.objective.goal.cost_sign());
+        constraints.extend(values[count + 1..].iter().map(|excess| (excess.clone(), false)));
+    }
+    let cost = integral * &duration;
+    Arc::new(Terms::new(&[start, duration], &[nodes, shares].concat(), cost, constraints))
+}
+
+fn instant(problem: &Problem, coordinates: &[Coordinate], objective: &Expr, limits: &[&Constraint]) -> Arc<Terms> {
+    let (time, weight) = (Expr::symbol("t"), Expr::symbol("weight"));
+    let (variables, shares) =
+        (Expr::symbols("state", coordinates.len()), Expr::symbols("share", problem.controls.len()));
+    let roots: Vec<Expr> = [objective.clone()].into_iter().chain(limits.iter().map(|limit| limit.excess())).collect();
+    let controls = controls(problem, &shares, &0.0.into());
+    let values = evaluate(problem, &roots, time.clone(), &states(coordinates, &variables), &controls);
+    let cost = &values[0] * &weight * problem.objective.goal.cost_sign();
+    let constraints = values[1..].iter().cloned().zip(limits.iter().map(|limit| limit.is_equality())).collect();
+    Arc::new(Terms::new(&[time, weight], &[variables, shares].concat(), cost, constraints))
+}

@@ -1,0 +1,82 @@
+//! The oracle as a policy for random starts: it solves for each episode's start, and plays that profile.
+
+use std::sync::Arc;
+
+use odegym_envs::policy::{Interface, Policy, Profile, Stored};
+use odegym_envs::problem::Problem;
+use odegym_envs::simulator::{Feedback, View};
+use odegym_envs::task::Task;
+use odegym_symbolic::lanes::{of_lane, set_lane};
+use rayon::prelude::*;
+
+use crate::settings::Oracle;
+use crate::solution::Solution;
+
+/// The oracle as a policy for random starts.
+pub struct PerStart {
+    settings: Oracle,
+    problem: Arc<Problem>,
+    seed: u64,
+}
+
+impl PerStart {
+    /// The oracle of `problem`. `seed` chooses its first guesses.
+    pub fn new(settings: Oracle, problem: Arc<Problem>, seed: u64) -> Self {
+        Self { settings, problem, seed }
+    }
+
+    fn profiles(&self, view: &View) -> Result<Vec<Profile>, String> {
+        if view.time.iter().any(|&time| time != 0.0) {
+            return Err("the oracle must be shown the states at t = 0 first".into());
+        }
+        let solve = |lane: usize| {
+            let start: Vec<f64> = of_lane(view.states, lane, view.time.len()).collect();
+            let solution = self.settings.solve(&self.problem, &start, self.seed);
+            solution.and_then(Solution::in_open_loop).map_err(|error| format!("from the start {start:?}, {error}"))
+        };
+        // Collected in order first, so that the failure reported does not depend on the threads.
+        let outcomes: Vec<_> = (0..view.time.len()).into_par_iter().map(solve).collect();
+        outcomes.into_iter().collect()
+    }
+}
+
+impl Policy for PerStart {
+    fn holds(&self) -> bool {
+        self.settings.hold || self.problem.sampled
+    }
+
+    fn plans_online(&self) -> bool {
+        true
+    }
+
+    fn controller(&self) -> Box<dyn Feedback + '_> {
+        Box::new(Player { policy: self, profiles: None })
+    }
+
+    fn stored(&self) -> Option<Stored> {
+        let header = serde_json::json!({ "kind": "oracle", "settings": self.settings, "seed": self.seed });
+        let interface = Interface::new(&Task::Problem(self.problem.clone()), self.holds());
+        Some(Stored { header, interface, values: Vec::new() })
+    }
+}
+
+struct Player<'a> {
+    policy: &'a PerStart,
+    /// One for each lane, once the starts have been seen.
+    profiles: Option<Result<Vec<Profile>, String>>,
+}
+
+impl Feedback for Player<'_> {
+    fn act(&mut self, view: &View, controls: &mut [f64]) {
+        let Ok(profiles) = self.profiles.get_or_insert_with(|| self.policy.profiles(view)) else {
+            return controls.fill(f64::NAN);
+        };
+        for (lane, (profile, &time)) in profiles.iter().zip(view.time).enumerate() {
+            set_lane(controls, lane, view.time.len(), profile.at(time));
+        }
+    }
+
+    fn failure(&self) -> Option<String> {
+        self.profiles.as_ref()?.as_ref().err().cloned()
+    }
+}

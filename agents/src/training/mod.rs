@@ -1,0 +1,15 @@
+//! What the agents that learn have in common.
+
+pub(crate) mod checkpoint;
+pub(crate) mod features;
+pub(crate) mod selection;
+
+use odegym_envs::input::{InputError, Item};
+
+/// The widths of a network's hidden layers.
+pub(crate) fn hidden_layers(item: &Item) -> Result<Vec<usize>, InputError> {
+    match item.list()? {
+        layers if layers.len() <= 16 => layers.iter().map(|width| width.count(1..=4096)).collect(),
+        _ => Err(item.must_be("at most 16 layers")),
+    }
+}

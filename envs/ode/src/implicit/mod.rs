@@ -1,0 +1,81 @@
+//! The implicit method: `diffsol` solves one lane at a time, and the lanes' steps are then shown side by side.
+//!
+//! Its backward differentiation formulas restart at first order in every span. Even so they measured faster than its
+//! one-step ESDIRK methods wherever a control's jump excites a fast mode, and only they keep the error inside a stiff
+//! step, where the judge and the adjoint look, within the tolerance.
+
+mod costate;
+mod guard;
+mod lane;
+mod library;
+mod lu;
+mod rates;
+mod track;
+
+use std::ops::Range;
+
+use odegym_symbolic::kernel::Kernel;
+use odegym_symbolic::lanes::{of_lane, set_lane};
+
+use crate::scheme::Scheme;
+use crate::stepping::{Bundle, SolveError, Step};
+use lane::Lane;
+use rates::Rates;
+
+pub(super) use costate::Retreat;
+pub(super) use rates::{Compiled, Differenced};
+pub(super) use track::Track;
+
+#[derive(Clone)]
+pub(super) struct Implicit {
+    pub scheme: Scheme,
+    interpolant: Kernel,
+    interpolated: bool,
+    /// Each lane's steps in the last span.
+    tracks: Vec<Track>,
+    buffer: Vec<f64>,
+}
+
+impl Implicit {
+    pub fn new(scheme: &Scheme, interpolated: bool) -> Self {
+        let interpolant = track::interpolant(scheme.states);
+        Self { scheme: scheme.clone(), interpolant, interpolated, tracks: Vec::new(), buffer: Vec::new() }
+    }
+
+    /// Takes every lane across `span`.
+    pub fn advance(&mut self, rates: &mut dyn Rates, bundle: &mut Bundle, span: &Range<f64>) -> Result<(), SolveError> {
+        let lanes = bundle.lanes();
+        self.tracks.resize_with(lanes, Track::default);
+        for (lane, track) in self.tracks.iter_mut().enumerate() {
+            self.buffer.clear();
+            self.buffer.extend(of_lane(&bundle.values, lane, lanes));
+            rates.select(lane);
+            Lane::new(&self.scheme, span.clone(), &mut self.buffer, track, self.interpolated).solve(rates)?;
+            set_lane(&mut bundle.values, lane, lanes, self.buffer.iter().copied());
+        }
+        Ok(())
+    }
+
+    /// Shows every lane's first step in the last span, then every lane's second, and so on.
+    ///
+    /// A watcher works on all lanes at once, so showing it one lane at a time would cost the square of their number.
+    pub fn show_steps(&mut self, bundle: &Bundle, end: f64, mut watcher: impl FnMut(&Step)) {
+        let lanes = bundle.lanes();
+        let sampled = if self.interpolated { track::FRACTIONS.len() * self.scheme.states } else { 0 };
+        self.buffer.resize((2 + self.scheme.rows() + sampled) * lanes, 0.0);
+        for index in 0..self.tracks.iter().map(Track::len).max().unwrap_or(0) {
+            for (lane, track) in self.tracks.iter().enumerate() {
+                if index < track.len() {
+                    set_lane(&mut self.buffer, lane, lanes, track.record(index).iter().copied());
+                } else if index == track.len() {
+                    let at_rest = [end, 0.0].into_iter().chain(of_lane(&bundle.values, lane, lanes));
+                    set_lane(&mut self.buffer, lane, lanes, at_rest.chain(std::iter::repeat(0.0)));
+                }
+            }
+            let (clock, rows) = self.buffer.split_at(2 * lanes);
+            let ((time, size), (start, slopes)) = (clock.split_at(lanes), rows.split_at(bundle.values.len()));
+            let interpolant = &self.interpolant;
+            watcher(&Step { time, size, start, slots: Default::default(), slopes, implicit: true, interpolant });
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! One lane's rates and their Jacobian: exact from expressions, or by differences of any [`System`].
+
+use odegym_symbolic::expr::{Expr, pull_back};
+use odegym_symbolic::kernel::Kernel;
+use odegym_symbolic::lanes::{of_lane, set_lane};
+
+use crate::scheme::Scheme;
+use crate::stepping::Bundle;
+use crate::system::{Equations, System};
+
+/// The equations of one lane at a time.
+pub(crate) trait Rates {
+    /// Turns to a lane.
+    fn select(&mut self, lane: usize);
+
+    /// Writes the rate of every row.
+    fn rates(&mut self, time: f64, states: &[f64], rates: &mut [f64]);
+
+    /// Writes the derivatives of the rates, with a column of rows for each state.
+    fn jacobian(&mut self, time: f64, states: &[f64], columns: &mut [f64]);
+
+    /// A limit on the step that begins at `time`, besides the scheme's.
+    fn longest_step(&self, _time: f64) -> f64 {
+        f64::INFINITY
+    }
+}
+
+/// Rates that are expressions.
+#[derive(Clone)]
+pub(crate) struct Compiled {
+    rates: Kernel,
+    /// One pull-back, run with a lane for each row. Compiling each row's gradient could cost `rows` times as much.
+    pull_back: Kernel,
+    identity: Vec<f64>,
+    rows: usize,
+    held: Vec<f64>,
+    /// The time, the states and the held inputs, repeated for each row.
+    repeated: Vec<f64>,
+    pub evaluations: u64,
+}
+
+impl Compiled {
+    pub fn new(&Equations { time, states, held, rates }: &Equations) -> Self {
+        let (time, rows) = (std::slice::from_ref(time), rates.len());
+        let cotangents = Expr::symbols("cotangent", rows);
+        let pulled = pull_back(rates, &cotangents, states);
+        Self {
+            rates: Kernel::new(&[time, states, held], &[rates]),
+            pull_back: Kernel::new(&[&[time, states, held].concat(), &cotangents], &[&pulled]),
+            identity: (0..rows * rows).map(|index| f64::from(index % (rows + 1) == 0)).collect(),
+            rows,
+            held: vec![0.0; held.len()],
+            repeated: vec![0.0; (1 + states.len() + held.len()) * rows],
+            evaluations: 0,
+        }
+    }
+
+    /// The rates with each lane's inputs `held`.
+    pub fn holding<'a>(&'a mut self, held: &'a [f64], lanes: usize) -> impl Rates {
+        Holding { compiled: self, held, lanes }
+    }
+}
+
+struct Holding<'a> {
+    compiled: &'a mut Compiled,
+    held: &'a [f64],
+    lanes: usize,
+}
+
+impl Rates for Holding<'_> {
+    fn select(&mut self, lane: usize) {
+        set_lane(&mut self.compiled.held, 0, 1, of_lane(self.held, lane, self.lanes));
+    }
+
+    fn rates(&mut self, time: f64, states: &[f64], rates: &mut [f64]) {
+        self.compiled.rates.run(1, [&[time], states, &self.compiled.held], [rates]);
+        self.compiled.evaluations += 1;
+    }
+
+    fn jacobian(&mut self, time: f64, states: &[f64], columns: &mut [f64]) {
+        let Compiled { pull_back, identity, rows, held, repeated, evaluations, .. } = self.compiled;
+        for (row, &value) in repeated.chunks_exact_mut(*rows).zip([&time].into_iter().chain(states).chain(&*held)) {
+            row.fill(value);
+        }
+        pull_back.run(*rows, [repeated, identity], [columns]);
+        *evaluations += states.len() as u64;
+    }
+}
+
+/// A point for every lane, for a system that can only evaluate all of them. One lane moves while the rest wait.
+#[derive(Clone, Default)]
+pub(super) struct Points {
+    pub lane: usize,
+    pub time: Vec<f64>,
+    pub states: Vec<f64>,
+    pub rates: Vec<f64>,
+}
+
+impl Points {
+    pub fn resize(&mut self, states: usize, rows: usize, lanes: usize) {
+        self.time.resize(lanes, 0.0);
+        self.states.resize(states * lanes, 0.0);
+        self.rates.resize(rows * lanes, 0.0);
+    }
+
+    pub fn place(&mut self, time: f64, states: &[f64]) {
+        self.time[self.lane] = time;
+        set_lane(&mut self.states, self.lane, self.time.len(), states.iter().copied());
+    }
+
+    /// Evaluates the system in slot zero, and returns the moving lane's rates.
+    pub fn evaluate(&mut self, system: &mut dyn System) -> impl Iterator<Item = f64> {
+        system.rates(0, &self.time, &self.states, &mut self.rates);
+        of_lane(&self.rates, self.lane, self.time.len())
+    }
+}
+
+/// Rates that can only be evaluated.
+#[derive(Clone)]
+pub(crate) struct Differenced {
+    small: Vec<f64>,
+    points: Points,
+    unmoved: Vec<f64>,
+    pub evaluations: u64,
+}
+
+impl Differenced {
+    pub fn new(scheme: &Scheme) -> Self {
+        Self {
+            small: scheme.small_states(),
+            points: Points::default(),
+            unmoved: vec![0.0; scheme.rows()],
+            evaluations: 0,
+        }
+    }
+
+    /// The rates of `system`, whose lanes are at `bundle` at `time`.
+    pub fn of<'a>(&'a mut self, system: &'a mut dyn System, bundle: &Bundle, time: f64) -> impl Rates + use<'a> {
+        let (states, lanes) = (self.small.len(), bundle.lanes());
+        self.points.resize(states, self.unmoved.len(), lanes);
+        self.points.time.fill(time);
+        self.points.states.copy_from_slice(&bundle.values[..states * lanes]);
+        (self, system)
+    }
+}
+
+impl Rates for (&mut Differenced, &mut dyn System) {
+    fn select(&mut self, lane: usize) {
+        self.0.points.lane = lane;
+    }
+
+    fn rates(&mut self, time: f64, states: &[f64], rates: &mut [f64]) {
+        self.0.points.place(time, states);
+        set_lane(rates, 0, 1, self.0.points.evaluate(self.1));
+        self.0.evaluations += 1;
+    }
+
+    fn jacobian(&mut self, time: f64, states: &[f64], columns: &mut [f64]) {
+        let Differenced { small, points, unmoved, evaluations } = self.0;
+        points.place(time, states);
+        set_lane(unmoved, 0, 1, points.evaluate(self.1));
+        for (row, (column, &state)) in columns.chunks_exact_mut(unmoved.len()).zip(states).enumerate() {
+            // Moving away from zero keeps a root or a logarithm defined.
+            let moved = state + (f64::EPSILON.sqrt() * state.abs().max(small[row])).copysign(state + 0.0);
+            let index = row * points.time.len() + points.lane;
+            points.states[index] = moved;
+            let differences = points.evaluate(self.1).zip(&*unmoved).map(|(rate, unmoved)| rate - unmoved);
+            set_lane(column, 0, 1, differences.map(|difference| difference / (moved - state)));
+            points.states[index] = state;
+        }
+        *evaluations += 1 + states.len() as u64;
+    }
+}

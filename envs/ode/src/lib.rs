@@ -1,0 +1,19 @@
+//! Explicit Runge–Kutta solvers and an implicit one, for many lanes with their own step sizes, and their adjoints.
+//!
+//! A solve carries *rows*: first the states, then integrals that no rate depends on, such as a cost.
+
+mod adjoint;
+mod explicit;
+mod implicit;
+mod scheme;
+mod solver;
+mod stepping;
+mod system;
+mod tableau;
+
+pub use adjoint::{Adjoint, AdjointMethod, Path};
+pub use scheme::{Method, Scheme};
+pub use solver::{HeldSolver, Solver};
+pub use stepping::{Bundle, Cause, MAX_STEPS, SolveError, Step};
+pub use system::{Differentiable, Equations, System};
+pub use tableau::MAX_STAGES;

@@ -1,0 +1,273 @@
+//! The loop that accepts and rejects steps, lane by lane.
+
+use std::ops::Range;
+
+use odegym_symbolic::kernel::Kernel;
+use odegym_symbolic::lanes::of_lane;
+
+use crate::scheme::Scheme;
+use crate::tableau::MAX_STAGES;
+
+/// The most steps that one trajectory may try over its horizon.
+pub const MAX_STEPS: usize = 2_000_000;
+/// However short a span is, it may try this many steps.
+const MIN_STEP_LIMIT: usize = 5_000;
+
+/// A span's share of [`MAX_STEPS`].
+pub(super) fn share_of_steps(scheme: &Scheme, span: &Range<f64>) -> usize {
+    (MAX_STEPS as f64 * ((span.end - span.start) / scheme.horizon)) as usize
+}
+
+/// The row to blame for a failure, given how many tolerances each is out by.
+pub(super) fn worst_row(scheme: &Scheme, error: impl Fn(usize) -> f64) -> usize {
+    let worst = |rows: Range<usize>| rows.max_by(|&a, &b| error(a).total_cmp(&error(b))).unwrap_or(0);
+    // An integral of a state that blows up grows faster than the state, but is not the cause.
+    let (state, any) = (worst(0..scheme.states), worst(0..scheme.rows()));
+    if error(state) > 1e-6 * error(any) { state } else { any }
+}
+
+/// The first of some rates that is not finite, and what that means.
+pub(super) fn first_fault(rates: &[f64]) -> Option<(usize, Cause)> {
+    let index = rates.iter().position(|rate| !rate.is_finite())?;
+    Some((index, if rates[index].is_nan() { Cause::NotFinite } else { Cause::BlowUp }))
+}
+
+/// The rows of some lanes, and the step size that each lane will try next.
+#[derive(Clone, Debug, Default)]
+pub struct Bundle {
+    /// The rows.
+    pub values: Vec<f64>,
+    /// One step size for each lane. The implicit method finds its own first step in every span.
+    pub step_sizes: Vec<f64>,
+}
+
+impl Bundle {
+    /// Begins at `states`, with the integrals at zero.
+    pub fn restart(&mut self, scheme: &Scheme, states: &[f64], first_step: f64) {
+        let lanes = states.len() / scheme.states;
+        self.values.clear();
+        self.values.extend_from_slice(states);
+        self.values.resize(scheme.rows() * lanes, 0.0);
+        self.step_sizes.clear();
+        self.step_sizes.resize(lanes, first_step);
+    }
+
+    /// The number of lanes.
+    pub fn lanes(&self) -> usize {
+        self.step_sizes.len()
+    }
+}
+
+/// Why a solve stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Cause {
+    /// A value or a rate is NaN or infinite.
+    #[error("is undefined or infinite")]
+    NotFinite,
+    /// A rate overflowed, or the step size fell to rounding level.
+    #[error("blows up")]
+    BlowUp,
+    /// The step limit was reached.
+    #[error("needs too many solver steps (it is stiff, chatters or blows up)")]
+    StepLimit,
+}
+
+/// A solve that could not go on.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+#[error("row {row} {cause} at t = {time}")]
+pub struct SolveError {
+    /// The row at fault.
+    pub row: usize,
+    /// How far its lane had come.
+    pub time: f64,
+    /// What happened.
+    pub cause: Cause,
+}
+
+pub(super) type Slots = [Option<usize>; MAX_STAGES];
+
+/// A step that some lanes have just taken.
+pub struct Step<'a> {
+    /// When it began, for each lane.
+    pub time: &'a [f64],
+    /// Its size for each lane. It is zero for lanes that did not move, and their interpolated states mean nothing.
+    pub size: &'a [f64],
+    /// The rows at its start.
+    pub start: &'a [f64],
+    /// The slot in which the system still holds each stage's evaluation, if it does.
+    pub(super) slots: Slots,
+    /// What the interpolant is made from: an explicit step's slopes, or an implicit one's samples.
+    pub(super) slopes: &'a [f64],
+    pub(super) implicit: bool,
+    pub(super) interpolant: &'a Kernel,
+}
+
+impl Step<'_> {
+    /// The states at each lane's `fraction` of the step.
+    pub fn interpolate(&self, fraction: &[f64], states: &mut [f64]) {
+        self.interpolant.run(self.time.len(), [fraction, self.size, self.start, self.slopes], [states]);
+    }
+}
+
+/// The buffers of one attempt at a step.
+#[derive(Clone, Default)]
+pub(super) struct Trial {
+    pub time: Vec<f64>,
+    pub size: Vec<f64>,
+    pub slopes: Vec<f64>,
+    pub slots: Slots,
+    pub end: Vec<f64>,
+    /// Two rows: the squared error in tolerances, and the factor for the next step.
+    pub verdict: Vec<f64>,
+    /// Which lanes moved in the attempt before this one; empty at the start of a span.
+    pub moved: Vec<bool>,
+    /// How many fixed steps the span still has. An attempt that takes several counts off all but one itself.
+    pub steps_left: usize,
+}
+
+impl Trial {
+    pub fn resize(&mut self, scheme: &Scheme, lanes: usize) {
+        self.time.resize(lanes, 0.0);
+        self.size.resize(lanes, 0.0);
+        self.slopes.resize(scheme.tableau().nodes.len() * scheme.rows() * lanes, 0.0);
+        self.end.resize(scheme.rows() * lanes, 0.0);
+        self.verdict.resize(2 * lanes, 0.0);
+        self.moved.clear();
+    }
+}
+
+pub(super) trait Attempt {
+    /// Fills the trial's slopes, end and verdict. Returns how often each lane's rates were evaluated.
+    fn attempt(&mut self, start: &[f64], trial: &mut Trial) -> usize;
+    fn accepted(&mut self, step: &Step);
+}
+
+#[derive(Clone)]
+pub(super) struct Stepping {
+    pub scheme: Scheme,
+    pub interpolant: Kernel,
+    pub trial: Trial,
+    pub evaluations: u64,
+}
+
+impl Stepping {
+    pub fn new(scheme: Scheme) -> Self {
+        Self { interpolant: scheme.interpolant(), scheme, trial: Trial::default(), evaluations: 0 }
+    }
+
+    pub fn step<'a>(&'a self, start: &'a [f64]) -> Step<'a> {
+        let Trial { time, size, slopes, slots, .. } = &self.trial;
+        Step { time, size, start, slots: *slots, slopes, implicit: false, interpolant: &self.interpolant }
+    }
+
+    pub fn advance(
+        &mut self,
+        method: &mut impl Attempt,
+        bundle: &mut Bundle,
+        span: Range<f64>,
+    ) -> Result<(), SolveError> {
+        self.trial.resize(&self.scheme, bundle.lanes());
+        self.trial.time.fill(span.start);
+        match self.scheme.method.fixed_step() {
+            Some(step) => self.in_fixed_steps(method, bundle, &span, step),
+            None => self.in_adaptive_steps(method, bundle, &span)?,
+        }
+        match bundle.values.iter().position(|value| !value.is_finite()) {
+            Some(index) => Err(SolveError { row: index / bundle.lanes(), time: span.end, cause: Cause::NotFinite }),
+            None => Ok(()),
+        }
+    }
+
+    fn in_fixed_steps(&mut self, method: &mut impl Attempt, bundle: &mut Bundle, span: &Range<f64>, longest: f64) {
+        // The allowance keeps rounding from turning 7 / 0.01 into 701 steps.
+        let count = ((span.end - span.start) / longest * (1.0 - 1e-9)).ceil().max(1.0);
+        let size = (span.end - span.start) / count;
+        self.trial.size.fill(size);
+        self.trial.steps_left = count as usize;
+        while self.trial.steps_left > 0 {
+            self.trial.time.fill(span.start + (count - self.trial.steps_left as f64) * size);
+            let evaluations = method.attempt(&bundle.values, &mut self.trial);
+            self.evaluations += (evaluations * bundle.lanes()) as u64;
+            self.trial.steps_left -= 1;
+            method.accepted(&self.step(&bundle.values));
+            std::mem::swap(&mut bundle.values, &mut self.trial.end);
+        }
+    }
+
+    fn in_adaptive_steps(
+        &mut self,
+        method: &mut impl Attempt,
+        bundle: &mut Bundle,
+        span: &Range<f64>,
+    ) -> Result<(), SolveError> {
+        let (lanes, shortest) = (bundle.lanes(), self.scheme.shortest_step());
+        let limit = MIN_STEP_LIMIT.max(share_of_steps(&self.scheme, span));
+        for attempts in 0.. {
+            let mut active = 0;
+            for ((size, time), &wanted) in self.trial.size.iter_mut().zip(&self.trial.time).zip(&bundle.step_sizes) {
+                let wanted = wanted.min(self.scheme.longest_step);
+                // Stretching a step a little avoids a sliver at the end.
+                *size = if span.end - time <= 1.05 * wanted { span.end - time } else { wanted };
+                active += usize::from(*size > 0.0);
+            }
+            if active == 0 {
+                break;
+            }
+            self.evaluations += (method.attempt(&bundle.values, &mut self.trial) * active) as u64;
+
+            self.trial.moved.clear();
+            for lane in 0..lanes {
+                let (size, growth) = (self.trial.size[lane], self.trial.verdict[lanes + lane]);
+                let accepted = size > 0.0 && self.trial.verdict[lane] <= 1.0;
+                if size > 0.0 {
+                    // A step that was only short because the span ended is no reason to slow down.
+                    let wanted = &mut bundle.step_sizes[lane];
+                    *wanted = if growth >= 1.0 { wanted.max(size * growth) } else { size * growth };
+                    if *wanted < shortest || attempts >= limit {
+                        let cause = if *wanted < shortest { Cause::BlowUp } else { Cause::StepLimit };
+                        return Err(self.blame(&bundle.values, lane, cause));
+                    }
+                }
+                self.trial.size[lane] = if accepted { size } else { 0.0 };
+                self.trial.moved.push(accepted);
+            }
+            if self.trial.moved.contains(&true) {
+                method.accepted(&self.step(&bundle.values));
+                self.commit(bundle, span.end);
+            }
+        }
+        Ok(())
+    }
+
+    fn commit(&mut self, bundle: &mut Bundle, end_time: f64) {
+        let Trial { time, size, end, moved, .. } = &mut self.trial;
+        for (time, &size) in time.iter_mut().zip(&*size) {
+            *time = if size == end_time - *time { end_time } else { (*time + size).min(end_time) };
+        }
+        for (row, ends) in bundle.values.chunks_exact_mut(moved.len()).zip(end.chunks_exact(moved.len())) {
+            take_where(moved, row, ends);
+        }
+    }
+
+    /// Finds the row whose slope first stops being finite, or else the one with the largest error.
+    fn blame(&self, start: &[f64], lane: usize, cause: Cause) -> SolveError {
+        let (scheme, lanes, time) = (&self.scheme, self.trial.time.len(), self.trial.time[lane]);
+        let slopes: Vec<f64> = of_lane(&self.trial.slopes, lane, lanes).collect();
+        if let Some((index, cause)) = first_fault(&slopes) {
+            return SolveError { row: index % scheme.rows(), time, cause };
+        }
+        let error = |row: usize| {
+            let weighted = slopes[row..].iter().step_by(scheme.rows()).zip(scheme.tableau().error);
+            let estimate: f64 = weighted.map(|(slope, weight)| slope * weight).sum();
+            estimate.abs() / (scheme.absolute[row] + scheme.relative * start[row * lanes + lane].abs())
+        };
+        SolveError { row: worst_row(scheme, error), time, cause }
+    }
+}
+
+/// Copies `source` into `row` for the chosen lanes.
+pub(super) fn take_where(chosen: &[bool], row: &mut [f64], source: &[f64]) {
+    for ((value, &new), &take) in row.iter_mut().zip(source).zip(chosen) {
+        *value = if take { new } else { *value };
+    }
+}

@@ -1,0 +1,34 @@
+//! The two forms in which equations are given to a solver: as a function, or as expressions.
+
+use odegym_symbolic::expr::Expr;
+
+use crate::stepping::Step;
+
+/// The right-hand side of an ODE.
+pub trait System {
+    /// Writes the rate of every row. A system that can be differentiated keeps what it needs of this under `slot`.
+    fn rates(&mut self, slot: usize, time: &[f64], states: &[f64], rates: &mut [f64]);
+
+    /// Sees each step that is taken.
+    fn accepted(&mut self, _step: &Step) {}
+}
+
+/// A system whose rates can be differentiated.
+pub trait Differentiable: System {
+    /// Pulls a cotangent of the rates back to the states, at the point last evaluated in `slot`.
+    ///
+    /// With `accumulate`, it also adds the cotangent of its own parameters to their running total.
+    fn pull_back(&mut self, slot: usize, of_rates: &[f64], of_states: &mut [f64], accumulate: bool);
+}
+
+/// Rates as expressions of time, states and inputs that are held through a span.
+pub struct Equations<'a> {
+    /// The symbol of time.
+    pub time: &'a Expr,
+    /// The symbols of the states.
+    pub states: &'a [Expr],
+    /// The symbols of the held inputs.
+    pub held: &'a [Expr],
+    /// The rate of every row.
+    pub rates: &'a [Expr],
+}

@@ -1,0 +1,122 @@
+//! The simulator's part in the episode loop: controls, the solve, and the terms at an interval's end.
+
+use std::ops::Range;
+
+use odegym_ode::{Equations, HeldSolver, Solver};
+
+use super::closed_loop::ClosedLoop;
+use super::episodes::Episodes;
+use super::feedback::Drive;
+use super::{SimulationError, Simulator, watch};
+use crate::problem::{Dynamics, Stops};
+
+/// When an observer is shown the episodes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Moment {
+    /// At this time, once the controls from then on are chosen.
+    Sample(f64),
+    /// At the end of a control interval, once its objective and its violation are known.
+    IntervalEnd,
+}
+
+pub(super) struct Rollout<'a, 'drive, Observer> {
+    pub simulator: &'a mut Simulator,
+    pub episodes: &'a mut Episodes,
+    pub drive: Drive<'drive>,
+    pub observe: Observer,
+}
+
+impl<Observer: FnMut(Moment, &Episodes)> Rollout<'_, '_, Observer> {
+    pub fn run(mut self, steps: Range<usize>, samples: usize) -> Result<(), SimulationError> {
+        self.simulator.problem.clone().run_intervals(&mut self, steps, Stops::Within(samples))
+    }
+
+    fn set_controls(&mut self, time: f64) -> Result<(), SimulationError> {
+        let (Simulator { plant, problem, .. }, lanes) = (&mut *self.simulator, self.episodes.lanes());
+        let Episodes { bundle, controls, .. } = self.episodes;
+        match &mut self.drive {
+            Drive::Given(given) => controls.copy_from_slice(given),
+            Drive::AsSet => {}
+            Drive::Sampled(feedback) | Drive::Continuous(feedback) => {
+                plant.consult_at(*feedback, time, lanes, &bundle.values, controls);
+                feedback.failure().map_or(Ok(()), |reason| Err(SimulationError(reason)))?;
+            }
+        }
+        plant.clip(controls);
+        let Some(index) = controls.iter().position(|control| control.is_nan()) else { return Ok(()) };
+        let name = &problem.controls[index / lanes].variable.name;
+        Err(SimulationError(format!("the control `{name}` is not a number at t = {}", time as f32)))
+    }
+
+    /// Where the integrals begin among the rows.
+    fn integrals(&self) -> usize {
+        self.simulator.scheme.states * self.episodes.lanes()
+    }
+}
+
+impl<Observer: FnMut(Moment, &Episodes)> Dynamics for Rollout<'_, '_, Observer> {
+    type Error = SimulationError;
+
+    fn act(&mut self, time: f64, first: bool) -> Result<(), SimulationError> {
+        if first {
+            let integrals = self.integrals();
+            self.episodes.bundle.values[integrals..].fill(0.0);
+            self.episodes.violation.fill(0.0);
+        }
+        if first || matches!(self.drive, Drive::Continuous(_)) {
+            self.set_controls(time)?;
+        }
+        (self.observe)(Moment::Sample(time), self.episodes);
+        Ok(())
+    }
+
+    fn integrate(&mut self, span: Range<f64>) -> Result<(), SimulationError> {
+        let Simulator { realized, scheme, rates, held_solver, continuous_solver, plant, watch, .. } = self.simulator;
+        let Episodes { bundle, controls, violation, .. } = self.episodes;
+        let solved = if let Drive::Continuous(feedback) = &mut self.drive {
+            let mut system = ClosedLoop { plant, feedback: *feedback, watch, controls, violation };
+            continuous_solver.get_or_insert_with(|| Solver::new(scheme.clone())).advance(&mut system, bundle, span)
+        } else {
+            let solver = held_solver.get_or_insert_with(|| {
+                let (states, held) = (&realized.state_symbols(), &realized.control_symbols());
+                let equations = Equations { time: &realized.time, states, held, rates };
+                HeldSolver::new(scheme.clone(), &equations, !realized.path_constraints.is_empty())
+            });
+            solver.advance(controls, bundle, span, |step| {
+                watch.search(step, violation, |_, _, out| out.copy_from_slice(controls))
+            })
+        };
+        solved.map_err(|error| SimulationError::of_solve(realized, error))
+    }
+
+    fn end_interval(&mut self, steps: usize) -> Result<(), SimulationError> {
+        self.episodes.step = steps;
+        let (now, integrals) = (self.simulator.problem.time_after(steps as f64), self.integrals());
+        if matches!(self.drive, Drive::Continuous(_)) {
+            self.set_controls(now)?;
+        }
+        let (Simulator { problem, plant, endings, ending, .. }, lanes) = (&mut *self.simulator, self.episodes.lanes());
+        let Episodes { bundle, controls, objective, violation, .. } = self.episodes;
+        ending.resize(2 * lanes, 0.0);
+        endings[usize::from(steps == problem.steps)].run(
+            lanes,
+            [plant.clock(now, lanes), &bundle.values, controls],
+            [ending],
+        );
+        for lane in 0..lanes {
+            objective[lane] = bundle.values[integrals + lane] + ending[lane];
+            watch::raise(&mut violation[lane], ending[lanes + lane]);
+        }
+        for (values, quantity) in [(objective, "the objective"), (violation, "a constraint")] {
+            if !values.iter().all(|value| value.is_finite()) {
+                return Err(SimulationError(format!("{quantity} is undefined or infinite by t = {}", now as f32)));
+            }
+        }
+        (self.observe)(Moment::IntervalEnd, self.episodes);
+        Ok(())
+    }
+
+    fn batch(&mut self) -> (&[u64], &mut [f64]) {
+        (&self.episodes.seeds, &mut self.episodes.bundle.values)
+    }
+}
