@@ -7,13 +7,10 @@ use odegym_envs::evaluation::evaluation_seed;
 use odegym_envs::input::{InputError, Place};
 use odegym_envs::policy::{Policy, drive};
 use odegym_envs::problem::{MAX_INTERVALS, Problem, Starts};
-use odegym_envs::random::{Generator, Stream};
-use odegym_envs::simulator::{Accuracy, Feedback, SimulationError, Simulator, View};
+use odegym_envs::simulator::{Accuracy, Episodes, Moment, SimulationError, Simulator};
 use odegym_symbolic::expr::{self, Expr, suggestion};
 use odegym_symbolic::kernel::Kernel;
 use odegym_symbolic::lanes::BLOCK_LANES;
-use rand::RngExt;
-use rand_distr::StandardNormal;
 
 /// The most values that one test keeps.
 const MAX_VALUES: usize = 100_000_000;
@@ -109,7 +106,10 @@ pub fn test(problem: &Problem, policy: &dyn Policy, plan: &Plan) -> Result<Outco
     }
     let mut problem = extended(problem, plan.until)?;
     problem.starts = plan.starts.clone().unwrap_or(problem.starts);
-    let count = if problem.is_random() || plan.noise > 0.0 { plan.episodes } else { 1 };
+    if plan.noise > 0.0 {
+        problem.add_relative_noise(plan.noise, plan.seed);
+    }
+    let count = if problem.is_random() { plan.episodes } else { 1 };
     let steps = recorded_steps(&problem, &plan.at)?;
     let states = || problem.states.iter().map(|state| state.variable.name.clone()).collect();
     let names = if plan.watch.is_empty() { states() } else { plan.watch.clone() };
@@ -124,7 +124,7 @@ pub fn test(problem: &Problem, policy: &dyn Policy, plan: &Plan) -> Result<Outco
     let (horizon, times) = (problem.horizon, steps.iter().map(|&step| problem.time_after(step as f64)).collect());
     let (series, simulator) =
         (names.into_iter().map(unfilled).collect(), Simulator::new(Arc::new(problem), Accuracy::Judging));
-    let mut bench = Bench { simulator, policy, plan, observe, steps, series, passes: 0 };
+    let mut bench = Bench { simulator, policy, observe, steps, series, passes: 0 };
     let mut failures = Vec::new();
     for first in (0..count).step_by(lanes) {
         let block = first..count.min(first + lanes);
@@ -199,7 +199,6 @@ fn observer(problem: &Problem, watch: &[String], goal: Option<&str>) -> Result<K
 struct Bench<'a> {
     simulator: Simulator,
     policy: &'a dyn Policy,
-    plan: &'a Plan,
     observe: Kernel,
     steps: Vec<usize>,
     series: Vec<Series>,
@@ -211,64 +210,30 @@ impl Bench<'_> {
         let (problem, lanes) = (self.simulator.problem().clone(), block.len());
         let seeds: Vec<u64> = block.clone().map(|episode| evaluation_seed(episode as u64)).collect();
         let mut episodes = self.simulator.start(&problem.starts.draw(seeds.iter().copied()), &seeds);
-        let mut sensors = Sensors::new(self.policy.controller(), self.plan, block.clone());
         let (mut values, mut met) = (vec![0.0; self.series.len() * lanes], vec![0.0; lanes]);
-        loop {
-            let (slot, ended) = (self.steps.binary_search(&episodes.step), episodes.step == problem.steps);
-            if slot.is_ok() || ended {
-                let time = vec![problem.time_after(episodes.step as f64); lanes];
-                self.observe.run(lanes, [&time, episodes.realized_states()], [&mut values, &mut met]);
+        let mut record = |time: f64, episodes: &Episodes| {
+            let slot = self.steps.binary_search(&episodes.step);
+            if slot.is_ok() || episodes.step == problem.steps {
+                self.observe.run(lanes, [&vec![time; lanes], episodes.realized_states()], [&mut values, &mut met]);
             }
             if let Ok(slot) = slot {
                 let cells = self.series.iter_mut().flat_map(|series| &mut series.episodes[block.clone()]);
                 cells.zip(&values).for_each(|(episode, &value)| episode[slot] = value);
             }
-            if ended {
-                self.passes += met.iter().filter(|&&met| met == 1.0).count();
-                return Ok(());
-            }
-            sensors.draw_errors(&problem);
-            self.simulator.advance(&mut episodes, drive(self.policy, &mut sensors, &problem))?;
-        }
-    }
-}
-
-/// A controller behind measurements with relative errors. The errors are log-normal, so no measurement changes sign.
-struct Sensors<'a> {
-    controller: Box<dyn Feedback + 'a>,
-    noise: f64,
-    /// One for each lane, so that an episode's noise does not depend on its block.
-    generators: Vec<Generator>,
-    factors: Vec<f64>,
-    readings: Vec<f64>,
-}
-
-impl<'a> Sensors<'a> {
-    fn new(controller: Box<dyn Feedback + 'a>, plan: &Plan, episodes: Range<usize>) -> Self {
-        let generators = episodes.map(|episode| Stream::Noise.generator(&[plan.seed, episode as u64])).collect();
-        Self { controller, noise: plan.noise, generators, factors: Vec::new(), readings: Vec::new() }
-    }
-
-    /// Draws the errors of the next control interval.
-    fn draw_errors(&mut self, problem: &Problem) {
-        self.factors.clear();
-        for name in problem.measurements.keys() {
-            let exact = self.noise == 0.0 || name == "t";
-            self.factors.extend(self.generators.iter_mut().map(|generator| {
-                if exact { 1.0 } else { (self.noise * generator.sample::<f64, _>(StandardNormal)).exp() }
-            }));
-        }
-    }
-}
-
-impl Feedback for Sensors<'_> {
-    fn act(&mut self, view: &View, controls: &mut [f64]) {
-        self.readings.clear();
-        self.readings.extend(view.measurements.iter().zip(&self.factors).map(|(value, factor)| value * factor));
-        self.controller.act(&View { measurements: &self.readings, ..*view }, controls);
-    }
-
-    fn failure(&self) -> Option<String> {
-        self.controller.failure()
+        };
+        let mut controller = self.policy.controller();
+        self.simulator.roll_out(
+            &mut episodes,
+            drive(self.policy, &mut *controller, &problem),
+            1,
+            |moment, episodes| {
+                if let Moment::Sample(time) = moment {
+                    record(time, episodes);
+                }
+            },
+        )?;
+        record(problem.horizon, &episodes);
+        self.passes += met.iter().filter(|&&met| met == 1.0).count();
+        Ok(())
     }
 }

@@ -1,11 +1,12 @@
 //! An uncertain problem as one that can be solved: at its nominal values, or with its sources of chance as states.
 
+use odegym_symbolic::expr::{Expr, Printer, substitute};
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
+use super::scales::Spread;
 use super::uncertainty::{Chance, Distribution, Uncertainty};
-use super::{Problem, Spread, State, Variable};
-use crate::expr::{Expr, Printer, substitute};
+use super::{Problem, State, Variable};
 use crate::random::Stream;
 
 impl Problem {
@@ -19,6 +20,18 @@ impl Problem {
         let mut nominal = Self { uncertainty: Uncertainty::default(), ..self.clone() };
         nominal.rewrite(|expressions| self.uncertainty.at_nominal(expressions));
         nominal
+    }
+
+    /// Multiplies each measurement but `t` by `exp(level * z)`, for a standard normal `z` that is new in each interval.
+    ///
+    /// Such an error never changes a measurement's sign. `seed` chooses the draws.
+    pub fn add_relative_noise(&mut self, level: f64, seed: u64) {
+        for (name, value) in self.measurements.iter().filter(|(name, _)| *name != "t") {
+            let draw =
+                self.uncertainty.add(&format!("noise({name}, {seed})"), 0.0, Distribution::Normal { memory: 0.0 });
+            let error = self.uncertainty.sensed(name, value) * ((level * draw).exp() - 1.0);
+            self.uncertainty.sensors.push((name.clone(), error));
+        }
     }
 
     /// The problem with each source of chance as a further state, after its own. [`Problem::draw`] sets those.
