@@ -25,7 +25,7 @@ impl Agent for RandomGains {
 
     fn train(&self, task: &Task, seed: u64, _: &mut dyn Monitor) -> Result<Trained, TrainError> {
         let (problem, mut generator) = (task.equations("random-gains")?, Stream::Agent.generator(&[seed]));
-        // The evaluation starts are the judge's alone.
+        // The evaluation starts are the evaluator's alone.
         let mut scorer = Scorer::new(task, Accuracy::Training, Stream::Validation, 16, None);
         let mut best: Option<(Score, Law)> = None;
         for _ in 0..self.tries {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 /// How far training has come.
 #[derive(Clone, Copy, Debug)]
 pub struct Progress {
-    /// The share of the budget that is spent, from 0 to 1.
+    /// The fraction of the budget that is spent, from 0 to 1.
     pub fraction: f64,
     /// What it has cost.
     pub work: Work,
@@ -35,7 +35,7 @@ pub trait Monitor {
     /// Called by an agent that trains in barrier rounds, with each round's policy.
     fn round_ended(&mut self, _barrier: Barrier, _policy: &dyn Policy) {}
 
-    /// If the experiment sets a budget, the share of it that is spent after `work`. It replaces the agent's own.
+    /// If the experiment sets a budget, the fraction of it that is spent after `work`. It replaces the agent's own.
     fn spent(&self, _work: Work) -> Option<f64> {
         None
     }

@@ -1,12 +1,12 @@
 //! The jobs that the peers do too.
 
 use odegym::envs::policy::Interface;
-use odegym_symbolic::lanes::BLOCK_LANES;
+use odegym_symbolic::batch::BLOCK_SIZE;
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use odegym::agents::adjoint::{AdjointAgent, Loss, Weights};
+use odegym::agents::adjoint::{AdjointAgent, Coefficients, Loss};
 use odegym::agents::network::{Shape, length};
 use odegym::agents::oracle::Oracle;
 use odegym::agents::policy::{Encoder, NetworkPolicy};
@@ -45,7 +45,7 @@ pub fn gradient(inputs: &Value) -> Result<Value> {
     let seeds = vec![0; starts.len() / 2];
     let at_tolerance = |rtol: f64| {
         let problem = overrides(&format!("solver.rtol={rtol:e}"))?.problem("van-der-pol-free")?;
-        let (mut loss, weights) = (loss(&problem, &[16, 16])?.0, Weights::first(&problem, 0.0, 1.0));
+        let (mut loss, weights) = (loss(&problem, &[16, 16])?.0, Coefficients::first(&problem, 0.0, 1.0));
         Ok::<_, anyhow::Error>((loss.evaluate(&theta, &starts, &seeds, &weights)?, loss, weights))
     };
     let (exact, ..) = at_tolerance(1e-12)?;
@@ -65,7 +65,7 @@ pub fn gradient(inputs: &Value) -> Result<Value> {
     anyhow::bail!("no tolerance is as accurate as the peers")
 }
 
-/// A whole training run: its seconds, set-up and selection included, its steps, and the judge's score.
+/// A whole training run: its seconds, set-up and selection included, its steps, and the evaluator's score.
 pub fn training(agent: &dyn Agent, task: &Task, seed: u64) -> Result<Value> {
     let began = Instant::now();
     let trained = agent.train(task, seed, &mut ())?;
@@ -99,21 +99,21 @@ pub fn stepping(starts: &[f64]) -> Result<Value> {
     let envs = starts.len() / 4;
     let mut week = || {
         let block = |first: usize| {
-            let lanes = BLOCK_LANES.min(envs - first);
+            let batch = BLOCK_SIZE.min(envs - first);
             let mut episodes = simulator.start(
-                &starts.chunks(envs).flat_map(|row| &row[first..first + lanes]).copied().collect::<Vec<_>>(),
-                &vec![0; lanes],
+                &starts.chunks(envs).flat_map(|row| &row[first..first + batch]).copied().collect::<Vec<_>>(),
+                &vec![0; batch],
             );
             simulator
-                .advance(&mut episodes, Drive::Given(&vec![1e5; lanes]))
+                .advance(&mut episodes, Drive::Given(&vec![1e5; batch]))
                 .map(|()| episodes.states().iter().sum::<f64>())
         };
-        (0..envs).step_by(BLOCK_LANES).map(block).sum::<Result<f64, _>>()
+        (0..envs).step_by(BLOCK_SIZE).map(block).sum::<Result<f64, _>>()
     };
     Ok(json!({ "sum": week()?, "seconds": median_seconds(1.5, week) }))
 }
 
-/// From the problem's text to a profile that the judge has confirmed. Like the peer, it starts from one guess, and
+/// From the problem's text to a profile that the evaluator has confirmed. Like the peer, it starts from one guess, and
 /// reports the fastest of a few settings that is feasible and within 0.02% of the optimum.
 pub fn oracle(name: &str) -> Result<Value> {
     let solve = |oracle: &Oracle| {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use ndarray::Array2;
-use odegym::agents::adjoint::Weights;
+use odegym::agents::adjoint::Coefficients;
 use odegym::agents::network::Shape;
 use odegym::agents::network::{Backend, Device};
 use odegym::agents::policy::Law;
@@ -55,7 +55,7 @@ fn stepping(problem: &Arc<Problem>, envs: usize) -> [f64; 2] {
 fn gradient(problem: &Arc<Problem>, hidden: &[usize], starts: u64) -> Result<(f64, Shape)> {
     let seeds: Vec<u64> = (0..starts).collect();
     let ((mut loss, shape), weights, starts) =
-        (loss(problem, hidden)?, Weights::first(problem, 0.0, 1.0), problem.starts.draw(0..starts));
+        (loss(problem, hidden)?, Coefficients::first(problem, 0.0, 1.0), problem.starts.draw(0..starts));
     let theta = shape.glorot(1.0, 1.0, &mut Stream::Agent.generator(&[0]));
     loss.evaluate(&theta, &starts, &seeds, &weights)?;
     let evaluations = loss.work().evaluations() as f64;
@@ -125,7 +125,7 @@ pub fn all(only: &str) -> Result<Value> {
         })?;
     }
     for (problem, law) in [(&free, "0.35 - 0.65 * tanh(2 * x1)"), (&sit, "if(log(M_T / F_T) > 4, 5, 300000)")] {
-        case(format!("the judge on {}, set-up included: ms", problem.name), &mut || {
+        case(format!("the evaluator on {}, set-up included: ms", problem.name), &mut || {
             let (law, task) = (Law::from_texts(problem, "benchmark", &[law])?, Task::Problem(problem.clone()));
             Ok(1e3 * median_seconds(SECONDS, || judge::evaluation(&task, judge::EPISODES, None).score(&law)))
         })?;

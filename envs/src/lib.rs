@@ -15,7 +15,7 @@
 //!
 //! # Batches
 //!
-//! Everything works on a batch of trajectories at once, laid out as [`odegym_symbolic::lanes`] says. A member's result
+//! Everything works on a batch of trajectories at once, laid out as [`odegym_symbolic::batch`] says. A member's result
 //! never depends on the other members or on their number.
 
 pub mod env;

@@ -16,8 +16,8 @@ pub enum Stream {
     Evaluation = 3,
     /// An agent's initial weights and exploration.
     Agent = 4,
-    /// The trial runs that find a problem's scales and check it.
-    Survey = 5,
+    /// The probe rollouts that find a problem's scales and check it.
+    Probe = 5,
     /// Uncertain parameters, disturbances, and errors in sensors and actuators.
     Noise = 6,
     /// Resampling for intervals.

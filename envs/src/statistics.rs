@@ -12,10 +12,10 @@ pub fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
 }
 
-/// The value below which `share` of the values lie, interpolated linearly; NaN of nothing. Values may be infinite.
-pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
+/// The value below which `fraction` of the values lie, interpolated linearly; NaN of nothing. Values may be infinite.
+pub fn quantile(values: impl IntoIterator<Item = f64>, fraction: f64) -> f64 {
     let values = sorted(values);
-    let position = share * values.len().saturating_sub(1) as f64;
+    let position = fraction * values.len().saturating_sub(1) as f64;
     match (values.get(position.floor() as usize), values.get(position.ceil() as usize)) {
         (Some(&below), Some(&above)) if below == above || below.is_infinite() => below,
         (Some(below), Some(above)) => below + position.fract() * (above - below),
@@ -48,9 +48,9 @@ impl Moments {
     /// Takes in another batch. What came before counts as at most `memory` such batches.
     pub fn merge(&mut self, batch: Self, memory: f64) {
         let count = self.count.min(memory * batch.count) + batch.count;
-        let (share, shift) = (batch.count / count, batch.mean - self.mean);
-        let variance = (1.0 - share) * (self.variance + share * shift * shift) + share * batch.variance;
-        *self = Self { count, mean: self.mean + share * shift, variance };
+        let (fraction, shift) = (batch.count / count, batch.mean - self.mean);
+        let variance = (1.0 - fraction) * (self.variance + fraction * shift * shift) + fraction * batch.variance;
+        *self = Self { count, mean: self.mean + fraction * shift, variance };
     }
 
     /// The standard deviation.

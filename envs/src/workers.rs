@@ -48,7 +48,7 @@ impl<T: Clone + Send> Workers<T> {
         if threads == 1 {
             return in_turn((&mut self.copies[0], blocks));
         }
-        let shares = blocks.par_chunks_mut(blocks.len().div_ceil(threads));
-        self.copies.par_iter_mut().zip(shares).map(in_turn).reduce(|| Ok(()), Result::and)
+        let chunks = blocks.par_chunks_mut(blocks.len().div_ceil(threads));
+        self.copies.par_iter_mut().zip(chunks).map(in_turn).reduce(|| Ok(()), Result::and)
     }
 }

@@ -15,7 +15,7 @@ pub const EPISODES: usize = 256;
 /// The most evaluation starts.
 pub const MAX_EPISODES: usize = 1_000_000;
 /// Where starts are random, gaps to the optimum are measured on this many of the first evaluation starts. A policy that
-/// plans online is judged on those alone.
+/// plans online is evaluated on those alone.
 pub const OPTIMUM_EPISODES: usize = 16;
 /// How many perturbed starts a problem with one start is also scored from.
 pub const PERTURBED_EPISODES: usize = 64;
@@ -29,17 +29,17 @@ pub fn episodes_for(policy: &dyn Policy, wanted: usize) -> usize {
     if policy.plans_online() { wanted.min(OPTIMUM_EPISODES) } else { wanted }
 }
 
-/// The judge of final scores, on the first `episodes` evaluation starts. `starts`, if given, replace the problem's own.
+/// The evaluator of final scores, on the first `episodes` evaluation starts. `starts`, if given, replace the problem's own.
 pub fn evaluation(task: &Task, episodes: usize, starts: Option<Starts>) -> Scorer {
-    Scorer::new(task, Accuracy::Judging, Stream::Evaluation, episodes, starts)
+    Scorer::new(task, Accuracy::Evaluation, Stream::Evaluation, episodes, starts)
 }
 
-/// The judge of learning curves. Its starts are not those of the final score.
+/// The evaluator of learning curves. Its starts are not those of the final score.
 pub fn validation(task: &Task) -> Scorer {
-    Scorer::new(task, Accuracy::Judging, Stream::Validation, CURVE_EPISODES, None)
+    Scorer::new(task, Accuracy::Evaluation, Stream::Validation, CURVE_EPISODES, None)
 }
 
-/// The judge's episode number `episode` under `policy`, with `samples` times in each control interval.
+/// The evaluator's episode number `episode` under `policy`, with `samples` times in each control interval.
 pub fn trajectory(
     problem: &Arc<Problem>,
     policy: &dyn Policy,
@@ -47,17 +47,17 @@ pub fn trajectory(
     episode: u64,
     samples: usize,
 ) -> Result<Trajectory, SimulationError> {
-    let mut simulator = Simulator::new(problem.clone(), Accuracy::Judging);
+    let mut simulator = Simulator::new(problem.clone(), Accuracy::Evaluation);
     Ok(trajectories(&mut simulator, policy, starts, &[evaluation_seed(episode)], samples)?.remove(0))
 }
 
 /// The first evaluation episode, at a resolution and a precision that suit a figure.
-pub(crate) fn sketch(problem: &Arc<Problem>, policy: &dyn Policy) -> Option<Trajectory> {
+pub(crate) fn sampled_trajectory(problem: &Arc<Problem>, policy: &dyn Policy) -> Option<Trajectory> {
     let mut path = trajectory(problem, policy, &problem.starts, 0, STORED_SAMPLES.div_ceil(problem.steps)).ok()?;
     let stride = (problem.steps / STORED_SAMPLES).max(1);
     for series in std::iter::once(&mut path.times).chain(&mut path.states).chain(&mut path.controls) {
-        let kept = series.iter().enumerate().filter(|(index, _)| index % stride == 0 || index + 1 == series.len());
-        *series = kept.map(|(_, value)| rounded(*value, 7)).collect();
+        let sampled = series.iter().enumerate().filter(|(index, _)| index % stride == 0 || index + 1 == series.len());
+        *series = sampled.map(|(_, value)| rounded(*value, 7)).collect();
     }
     Some(path)
 }

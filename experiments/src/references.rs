@@ -16,7 +16,7 @@ use crate::judge::{self, OPTIMUM_EPISODES};
 use crate::run::guarded;
 use crate::store::{self, Error};
 
-/// The judge's objective of the oracle's profile from each of some starts, or why the oracle failed on one of them.
+/// The evaluator's objective of the oracle's profile from each of some starts, or why the oracle failed on one of them.
 pub type Optima = Result<Vec<f64>, String>;
 
 /// A problem's local optimum, for policies that hold their actions or for those that do not.
@@ -139,7 +139,7 @@ pub(crate) fn optima(
         .as_ref()
         .ok()
         .filter(|first| *starts == problem.starts && !first.needs_feedback)
-        .and_then(|first| judge::sketch(problem, &first.profile));
+        .and_then(|first| judge::sampled_trajectory(problem, &first.profile));
     (solutions.into_iter().map(|solution| Ok(solution?.score.objective)).collect(), trajectory)
 }
 

@@ -8,9 +8,9 @@ use odegym_envs::input::{InputError, Place};
 use odegym_envs::policy::{Policy, drive};
 use odegym_envs::problem::{MAX_INTERVALS, Problem, Starts};
 use odegym_envs::simulator::{Accuracy, Episodes, Moment, SimulationError, Simulator};
+use odegym_symbolic::batch::BLOCK_SIZE;
 use odegym_symbolic::expr::{self, Expr, suggestion};
 use odegym_symbolic::kernel::Kernel;
-use odegym_symbolic::lanes::BLOCK_LANES;
 
 /// The most values that one test keeps.
 const MAX_VALUES: usize = 100_000_000;
@@ -18,7 +18,7 @@ const MAX_VALUES: usize = 100_000_000;
 /// What to test. Errors name the option of `odegym stability` that a field stands for.
 #[derive(Clone, Debug)]
 pub struct Plan {
-    /// How many of the judge's starts to take. There is one episode if neither starts nor measurements are random.
+    /// How many of the evaluator's starts to take. There is one episode if neither starts nor measurements are random.
     pub episodes: usize,
     /// Starts in place of the problem's own.
     pub starts: Option<Starts>,
@@ -87,7 +87,7 @@ pub struct Outcome {
     pub times: Vec<f64>,
     /// One for each watched quantity.
     pub series: Vec<Series>,
-    /// The share of episodes that met the goal, if there is one. A failed episode does not meet it.
+    /// The fraction of episodes that met the goal, if there is one. A failed episode does not meet it.
     pub passed: Option<f64>,
     /// The episodes that could not be simulated to the end, and why.
     pub failures: Vec<(usize, SimulationError)>,
@@ -99,7 +99,7 @@ pub fn check(problem: &Problem, plan: &Plan) -> Result<(), InputError> {
     observer(problem, &plan.watch, plan.goal.as_deref()).map(drop)
 }
 
-/// Rolls `policy` out with the judge's solver, keeping only the watched values.
+/// Rolls `policy` out with the evaluator's solver, keeping only the watched values.
 pub fn test(problem: &Problem, policy: &dyn Policy, plan: &Plan) -> Result<Outcome, InputError> {
     if !(0.0..=10.0).contains(&plan.noise) {
         return Err(InputError::new(format!("`--noise` must be from 0 to 10, not {}", plan.noise)));
@@ -119,15 +119,15 @@ pub fn test(problem: &Problem, policy: &dyn Policy, plan: &Plan) -> Result<Outco
     }
 
     let observe = observer(&problem, &names, plan.goal.as_deref())?;
-    let lanes = problem.solver.lanes(BLOCK_LANES);
+    let batch = problem.solver.batch_size(BLOCK_SIZE);
     let unfilled = |name| Series { name, episodes: vec![vec![f64::NAN; steps.len()]; count] };
     let (horizon, times) = (problem.horizon, steps.iter().map(|&step| problem.time_after(step as f64)).collect());
     let (series, simulator) =
-        (names.into_iter().map(unfilled).collect(), Simulator::new(Arc::new(problem), Accuracy::Judging));
+        (names.into_iter().map(unfilled).collect(), Simulator::new(Arc::new(problem), Accuracy::Evaluation));
     let mut bench = Bench { simulator, policy, observe, steps, series, passes: 0 };
     let mut failures = Vec::new();
-    for first in (0..count).step_by(lanes) {
-        let block = first..count.min(first + lanes);
+    for first in (0..count).step_by(batch) {
+        let block = first..count.min(first + batch);
         // One episode that blows up stops its whole block, so the others are then given a run of their own.
         if bench.roll_out(block.clone()).is_err() {
             failures.extend(block.filter_map(|episode| Some((episode, bench.roll_out(episode..episode + 1).err()?))));
@@ -192,7 +192,7 @@ fn observer(problem: &Problem, watch: &[String], goal: Option<&str>) -> Result<K
         parsed.map_err(|error| fault("--goal", text, error))
     };
     let met = goal.map_or(Ok(0.0.into()), comparison)?;
-    Ok(Kernel::new(&[std::slice::from_ref(&problem.time), &problem.realized().state_symbols()], &[&watched, &[met]]))
+    Ok(Kernel::new(&[std::slice::from_ref(&problem.time), &problem.augmented().state_symbols()], &[&watched, &[met]]))
 }
 
 /// A test under way.
@@ -207,14 +207,14 @@ struct Bench<'a> {
 
 impl Bench<'_> {
     fn roll_out(&mut self, block: Range<usize>) -> Result<(), SimulationError> {
-        let (problem, lanes) = (self.simulator.problem().clone(), block.len());
+        let (problem, batch) = (self.simulator.problem().clone(), block.len());
         let seeds: Vec<u64> = block.clone().map(|episode| evaluation_seed(episode as u64)).collect();
         let mut episodes = self.simulator.start(&problem.starts.draw(seeds.iter().copied()), &seeds);
-        let (mut values, mut met) = (vec![0.0; self.series.len() * lanes], vec![0.0; lanes]);
+        let (mut values, mut met) = (vec![0.0; self.series.len() * batch], vec![0.0; batch]);
         let mut record = |time: f64, episodes: &Episodes| {
             let slot = self.steps.binary_search(&episodes.step);
             if slot.is_ok() || episodes.step == problem.steps {
-                self.observe.run(lanes, [&vec![time; lanes], episodes.realized_states()], [&mut values, &mut met]);
+                self.observe.run(batch, [&vec![time; batch], episodes.augmented_states()], [&mut values, &mut met]);
             }
             if let Ok(slot) = slot {
                 let cells = self.series.iter_mut().flat_map(|series| &mut series.episodes[block.clone()]);

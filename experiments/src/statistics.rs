@@ -28,7 +28,7 @@ pub fn probability_of_improvement(ours: &[Vec<f64>], theirs: &[Vec<f64>]) -> f64
     mean(&ours.iter().zip(theirs).map(on_problem).collect::<Vec<_>>())
 }
 
-/// For each threshold, the share of runs that score above it. Every problem counts equally.
+/// For each threshold, the fraction of runs that score above it. Every problem counts equally.
 pub fn performance_profile(strata: &[Vec<f64>], thresholds: &[f64]) -> Vec<f64> {
     let strata: Vec<Vec<f64>> = strata.iter().map(|scores| sorted(scores.iter().copied())).collect();
     let above = |scores: &Vec<f64>, threshold: f64| {
@@ -60,8 +60,9 @@ pub fn estimate_each(strata: &[Vec<f64>], statistic: impl Fn(&[Vec<f64>]) -> Vec
         statistic(&resampled)
     };
     let resamples: Vec<Vec<f64>> = (0..if enough { RESAMPLES } else { 0 }).map(|_| resample()).collect();
-    let interval =
-        |entry: usize| [0.025, 0.975].map(|share| quantile(resamples.iter().map(|resample| resample[entry]), share));
+    let interval = |entry: usize| {
+        [0.025, 0.975].map(|fraction| quantile(resamples.iter().map(|resample| resample[entry]), fraction))
+    };
     statistic(strata)
         .into_iter()
         .enumerate()

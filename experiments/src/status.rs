@@ -44,7 +44,7 @@ pub struct Standing {
     pub folder: PathBuf,
     /// Where it stands.
     pub state: State,
-    /// The share of its budget that its checkpoint holds, if it has one.
+    /// The fraction of its budget that its checkpoint holds, if it has one.
     pub saved: Option<f64>,
     /// Why it failed, or what is wrong with its files.
     pub reason: Option<String>,
@@ -71,29 +71,29 @@ impl Standing {
 
 /// The runs that a folder holds or was asked for.
 #[derive(Clone, Debug, Default)]
-pub struct Survey {
+pub struct Overview {
     /// The runs, in order of their paths.
     pub runs: Vec<Standing>,
     /// What could not be found out.
     pub warnings: Vec<String>,
 }
 
-impl Survey {
+impl Overview {
     /// Looks at the folder of an experiment, of a tuning, or of one run. Nothing is written.
     pub fn read(folder: &Path) -> Result<Self, InputError> {
-        let mut survey = Self::default();
+        let mut overview = Self::default();
         if Spec::read(folder).is_ok() {
-            survey.runs.push(Standing::read(folder.into(), false));
+            overview.runs.push(Standing::read(folder.into(), false));
         }
         let stages = (0..).map(|stage| tune::stage_folder(folder, stage)).take_while(|stage| stage.is_dir());
-        std::iter::once(folder.into()).chain(stages).for_each(|experiment| survey.add_experiment(&experiment));
-        if survey.runs.is_empty() {
+        std::iter::once(folder.into()).chain(stages).for_each(|experiment| overview.add_experiment(&experiment));
+        if overview.runs.is_empty() {
             let folder = folder.display();
             return Err(InputError::new(format!(
                 "{folder} holds no runs; give the folder of `run`, `tune` or `train`"
             )));
         }
-        Ok(survey)
+        Ok(overview)
     }
 
     fn add_experiment(&mut self, folder: &Path) {

@@ -32,7 +32,7 @@ fn point_estimates_are_exact() {
         1e-12,
     );
     assert_near(performance_profile(&x, &[0.11, 0.5, 0.75]), &[0.8, 0.3, 0.1], 1e-12);
-    assert_near([0.025, 0.3].map(|share| quantile(x[1].clone(), share)), &[0.018, 0.216], 1e-12);
+    assert_near([0.025, 0.3].map(|fraction| quantile(x[1].clone(), fraction)), &[0.018, 0.216], 1e-12);
 }
 
 #[test]
@@ -41,9 +41,9 @@ fn intervals_agree_to_the_noise_of_resampling() {
     assert_near(estimate(&x, interquartile_mean).interval.unwrap(), &[0.25, 0.485], 0.01);
     let chance = estimate(&[x.clone(), y].concat(), |both| probability_of_improvement(&both[..3], &both[3..]));
     assert_near(chance.interval.unwrap(), &[0.3267, 0.625], 0.015);
-    let shares = estimate_each(&x, |scores| performance_profile(scores, &[0.11, 0.5, 0.75]));
+    let fractions = estimate_each(&x, |scores| performance_profile(scores, &[0.11, 0.5, 0.75]));
     assert_near(
-        shares.iter().flat_map(|share| share.interval.unwrap()),
+        fractions.iter().flat_map(|fraction| fraction.interval.unwrap()),
         &[0.6333, 0.9333, 0.1333, 0.4667, 0.0, 0.2],
         0.04,
     );

@@ -1,4 +1,4 @@
-"""Control problems written as differential equations: Gymnasium environments, agents, and one judge for them all.
+"""Control problems written as differential equations: Gymnasium environments, agents, and one evaluator for them all.
 
 Importing it registers each of `PROBLEMS` with Gymnasium, as `odegym/NAME-v0`.
 """

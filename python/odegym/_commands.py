@@ -18,7 +18,7 @@ Seeds = Actor | Sequence[Actor]
 
 
 class Score(TypedDict):
-    """The judge's verdict. `objective` is the mean of the episodes' `objectives`, in the problem's own sign."""
+    """The evaluator's verdict. `objective` is the mean of the episodes' `objectives`, in the problem's own sign."""
 
     env: str
     objective: float
@@ -77,7 +77,7 @@ class Results(list[Run]):
 def train(
     env: Name, agent: str, *, seed: int = 0, out: Name | None = None, overrides: Overrides | None = None
 ) -> Trained:
-    """Trains and judges one agent on one problem, unless that run has already finished in `out`.
+    """Trains and evaluates one agent on one problem, unless that run has already finished in `out`.
 
     Args:
         env: A built-in problem or a problem file.
@@ -134,7 +134,7 @@ def evaluate(
     start: Overrides | None = None,
     overrides: Overrides | None = None,
 ) -> Score:
-    """Scores a policy or an explicit law with the judge.
+    """Scores a policy or an explicit law with the evaluator.
 
     Args:
         env: A built-in problem or a problem file.

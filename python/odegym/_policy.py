@@ -1,4 +1,4 @@
-"""What the judge needs to know about a callable."""
+"""What the evaluator needs to know about a callable."""
 
 import math
 import operator

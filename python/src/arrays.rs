@@ -27,8 +27,8 @@ pub fn rows<'py>(py: Python<'py>, columns: ArrayView2<f64>) -> PyResult<Bound<'p
     array(py, rows.shape(), rows.as_slice().expect("a new array is stored row by row"))
 }
 
-/// Actions as columns. They are `lanes` rows, or else one action alone. A single control needs no axis of its own.
-pub fn actions(given: &Bound<'_, PyAny>, lanes: Option<usize>, controls: usize) -> PyResult<Array2<f64>> {
+/// Actions as columns. They are `batch` rows, or else one action alone. A single control needs no axis of its own.
+pub fn actions(given: &Bound<'_, PyAny>, batch: Option<usize>, controls: usize) -> PyResult<Array2<f64>> {
     let py = given.py();
     // NumPy would make NaN of it.
     if given.is_none() {
@@ -36,8 +36,8 @@ pub fn actions(given: &Bound<'_, PyAny>, lanes: Option<usize>, controls: usize) 
     }
     let numbers = CONTIGUOUS.import(py, "numpy", "ascontiguousarray")?.call1((given, py.get_type::<PyFloat>()))?;
     let buffer = PyBuffer::<f64>::get(&numbers)?;
-    let both = [lanes.unwrap_or(1), controls];
-    let expected = &both[usize::from(lanes.is_none())..];
+    let both = [batch.unwrap_or(1), controls];
+    let expected = &both[usize::from(batch.is_none())..];
     if buffer.shape() != expected && !(controls == 1 && buffer.shape() == &both[..1]) {
         let [expected, found] = [expected, buffer.shape()].map(|shape| PyTuple::new(py, shape));
         return Err(wrong(format!("expected actions of shape {}, not {}", expected?, found?)));

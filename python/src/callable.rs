@@ -13,7 +13,7 @@ use crate::arrays::{actions, array, rows};
 use crate::job::Job;
 use crate::wrong;
 
-/// Answers to one question may differ by this share of a control's range, as sums on a GPU do.
+/// Answers to one question may differ by this fraction of a control's range, as sums on a GPU do.
 const REPEATABILITY: f64 = 1e-5;
 
 /// The fields of `odegym.Policy`.
@@ -50,24 +50,24 @@ impl CallablePolicy {
         time: &[f64],
         measured: ArrayView2<f64>,
     ) -> PyResult<Array2<f64>> {
-        let (Callable { batched, timed, .. }, controls, lanes) =
+        let (Callable { batched, timed, .. }, controls, batch) =
             (&*self.callable, self.controls.dimension(), time.len());
         if *batched {
             let (actor, observations) = (actors[0].bind(py), rows(py, measured)?);
             let answer = if *timed {
-                actor.call1((observations, array(py, &[lanes], time)?))
+                actor.call1((observations, array(py, &[batch], time)?))
             } else {
                 actor.call1((observations,))
             };
-            return actions(&answer?, Some(lanes), controls);
+            return actions(&answer?, Some(batch), controls);
         }
-        let mut answers = Array2::zeros((controls, lanes));
-        for (lane, actor) in (0..lanes).zip(actors.iter().cycle()) {
+        let mut answers = Array2::zeros((controls, batch));
+        for (member, actor) in (0..batch).zip(actors.iter().cycle()) {
             self.job.check();
             let (actor, observation) =
-                (actor.bind(py), array(py, &[measured.nrows()], &measured.column(lane).to_vec())?);
-            let answer = if *timed { actor.call1((observation, time[lane])) } else { actor.call1((observation,)) };
-            answers.column_mut(lane).assign(&actions(&answer?, None, controls)?.column(0));
+                (actor.bind(py), array(py, &[measured.nrows()], &measured.column(member).to_vec())?);
+            let answer = if *timed { actor.call1((observation, time[member])) } else { actor.call1((observation,)) };
+            answers.column_mut(member).assign(&actions(&answer?, None, controls)?.column(0));
         }
         Ok(answers)
     }
@@ -116,7 +116,7 @@ impl Controller<'_> {
             let first = self.first.get_or_insert_with(exchange);
             if policy.differ(&first.actions, &policy.ask(py, &self.actors, &first.time, first.measured.view())?) {
                 return Err(wrong(
-                    "the callable gave different actions for the same observation. The judge allows no exploration \
+                    "the callable gave different actions for the same observation. The evaluator allows no exploration \
                      noise; if the callable has a memory, see `odegym.Policy(..., memory=True)`",
                 ));
             }
@@ -127,8 +127,8 @@ impl Controller<'_> {
 
 impl Feedback for Controller<'_> {
     fn act(&mut self, view: &View, controls: &mut [f64]) {
-        let (policy, lanes) = (self.policy, view.time.len());
-        let measured = ArrayView2::from_shape((view.measurements.len() / lanes, lanes), view.measurements);
+        let (policy, batch) = (self.policy, view.time.len());
+        let measured = ArrayView2::from_shape((view.measurements.len() / batch, batch), view.measurements);
         let actions = policy.job.call(|py| self.answer(py, view.time, measured.expect("there are whole rows")));
         ArrayViewMut2::from_shape(actions.dim(), controls).expect("the shape was checked").assign(&actions);
     }

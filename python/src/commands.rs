@@ -15,7 +15,7 @@ use pyo3::prelude::*;
 use serde_json::json;
 
 use crate::callable::{Callable, CallablePolicy};
-use crate::guests::{Guest, Guests};
+use crate::external::{ExternalPolicies, ExternalPolicy};
 use crate::job::{Job, Stoppable};
 use crate::{failed, wrong};
 
@@ -46,9 +46,9 @@ pub fn train(
 ) -> PyResult<String> {
     Job::run(py, 0, move |job| {
         let (overrides, mut experiment) = (overrides(&changes)?, Experiment::new("train"));
-        let (problem, entrant) =
+        let (problem, named_agent) =
             (overrides.problem(text(&env)?).map_err(wrong)?, overrides.agent(&agent).map_err(wrong)?);
-        experiment.add(&problem.name, &Task::Problem(problem.clone()), &entrant, [seed]).map_err(wrong)?;
+        experiment.add(&problem.name, &Task::Problem(problem.clone()), &named_agent, [seed]).map_err(wrong)?;
         let run = &experiment.runs()[0];
         let folder =
             std::path::absolute(out.unwrap_or_else(|| Path::new(RUNS_FOLDER).join("train").join(run.spec.place())))?;
@@ -69,17 +69,17 @@ pub fn run(
     out: Option<PathBuf>,
     jobs: u16,
     changes: Vec<String>,
-    guests: Vec<Guest>,
+    external: Vec<ExternalPolicy>,
 ) -> PyResult<String> {
     Job::run(py, jobs, move |job| {
         let mut experiment = Experiment::load(text(&experiment)?, &overrides(&changes)?).map_err(wrong)?;
-        let guests = Guests::join(&mut experiment, guests, job)?;
+        let external = ExternalPolicies::join(&mut experiment, external, job)?;
         let folder =
             std::path::absolute(out.unwrap_or_else(|| Path::new(RUNS_FOLDER).join(&experiment.manifest.name)))?;
         // Nothing is removed from a folder that is then refused.
         slurm::check_folder(&experiment, &folder).map_err(wrong)?;
-        guests.forget_earlier(&folder)?;
-        runner::run(&experiment, &folder, jobs.into(), &guests).map_err(exception)?;
+        external.forget_earlier(&folder)?;
+        runner::run(&experiment, &folder, jobs.into(), &external).map_err(exception)?;
         job.check();
         let results = Results::read(&folder).map_err(wrong)?;
         let text = report::write(&results).map_err(exception)?.text();

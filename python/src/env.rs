@@ -98,13 +98,13 @@ impl Batch {
 
 impl Batch {
     /// NaN is refused before the step, which leaves the episodes as they were.
-    fn read(&self, given: &Bound<'_, PyAny>, lanes: Option<usize>) -> PyResult<Array2<f64>> {
+    fn read(&self, given: &Bound<'_, PyAny>, batch: Option<usize>) -> PyResult<Array2<f64>> {
         let controls = &self.problem.controls;
-        let actions = actions(given, lanes, controls.len())?;
+        let actions = actions(given, batch, controls.len())?;
         match actions.as_slice_memory_order().into_iter().flatten().position(|value| value.is_nan()) {
             None => Ok(actions),
             Some(index) => {
-                let place = lanes.map_or(String::new(), |_| format!(" in environment {}", index / controls.len()));
+                let place = batch.map_or(String::new(), |_| format!(" in environment {}", index / controls.len()));
                 Err(wrong(format!("the action for `{}` is NaN{place}", controls[index % controls.len()].variable.name)))
             }
         }

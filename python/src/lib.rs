@@ -5,7 +5,7 @@ mod arrays;
 mod callable;
 mod commands;
 mod env;
-mod guests;
+mod external;
 mod job;
 
 use std::ffi::OsString;

@@ -24,7 +24,7 @@ def test_a_callable_scores_as_the_same_law_does(batched, held):
     def act(seen, time):
         return np.stack([200 + seen[..., 1] / 10, time / 20 + seen[..., 0]], axis=-1)
 
-    # More episodes than the judge steps together.
+    # More episodes than the evaluator steps together.
     terms = {
         "episodes": 130 if held else 3,
         "start": {"C_X": [1, 2]},

@@ -1,4 +1,4 @@
-"""Exported models, run in onnxruntime and held against the judge's actions."""
+"""Exported models, run in onnxruntime and held against the evaluator's actions."""
 
 import json
 from pathlib import Path
@@ -28,7 +28,7 @@ def exported(command):
 
 
 @pytest.fixture
-def assert_matches_the_judge(command, exported):
+def assert_matches_the_evaluator(command, exported):
     def check(problem, policy, measure=lambda columns: {}):
         # The last row only repeats a held action.
         episode = json.loads(command("simulate", problem, "--policy", policy, "--json"))
@@ -52,16 +52,16 @@ def stored_law(law):
     ("agent", "overrides"),
     [("ppo", QUICK), ("adjoint", QUICK), ("oracle", {"oracle.hold": True}), ("oracle", {}), ("constant", {})],
 )
-def test_what_each_agent_trains(assert_matches_the_judge, agent, overrides):
-    assert_matches_the_judge("bioreactor", odegym.train("bioreactor", agent, overrides=overrides)["policy"])
+def test_what_each_agent_trains(assert_matches_the_evaluator, agent, overrides):
+    assert_matches_the_evaluator("bioreactor", odegym.train("bioreactor", agent, overrides=overrides)["policy"])
 
 
 @pytest.mark.parametrize("problem", ["sit", "sit-poster"])
-def test_networks_with_features(assert_matches_the_judge, problem):
+def test_networks_with_features(assert_matches_the_evaluator, problem):
     def totals(state):
         return {"M_T": state["M"] + state["M_s"], "F_T": state["F"] * (1 + state["M_s"] / (state["M"] + 1e-100))}
 
-    assert_matches_the_judge(problem, odegym.train(problem, "ppo", overrides=QUICK)["policy"], totals)
+    assert_matches_the_evaluator(problem, odegym.train(problem, "ppo", overrides=QUICK)["policy"], totals)
 
 
 OPERATIONS = [
@@ -74,11 +74,11 @@ OPERATIONS = [
 ]
 
 
-def test_every_operation(assert_matches_the_judge):
+def test_every_operation(assert_matches_the_evaluator):
     text = Path("tiny.toml").read_text().replace('rate = "u"', 'rate = "u / 9"') + "observation.measure = ['x']\n"
     more = "".join(f"controls.u{index} = {{ min = -9, max = 9 }}\n" for index in range(len(OPERATIONS)))
     Path("tiny.toml").write_text(text + more)
-    actions = assert_matches_the_judge("tiny.toml", stored_law(["9 * t - 5", *OPERATIONS]))
+    actions = assert_matches_the_evaluator("tiny.toml", stored_law(["9 * t - 5", *OPERATIONS]))
     assert {-2, 1} <= set(actions[:, 0]) and (abs(actions) < 9).all()
 
 

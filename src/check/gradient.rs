@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use odegym_agents::adjoint::{AdjointAgent, Loss, Weights};
-use odegym_envs::problem::{Problem, SolverSettings, Trial};
+use odegym_agents::adjoint::{AdjointAgent, Coefficients, Loss};
+use odegym_envs::problem::{Probe, Problem, SolverSettings};
 use odegym_envs::random::Stream;
 use odegym_nn::length;
 
@@ -13,9 +13,9 @@ use super::finding::{Finding, Level};
 const DRAWS: u64 = 4;
 /// The lengths of the steps in the weights. No one length suits every problem, so any of them may agree.
 const STEPS: [f64; 4] = [1e-4, 1e-5, 1e-3, 1e-7];
-/// The share by which the two slopes may differ.
+/// The fraction by which the two derivatives may differ.
 const AGREEMENT: f64 = 0.01;
-/// A loss of about unit size with a slope beyond this is too rough to descend.
+/// A loss of about unit size with a gradient beyond this is too rough to descend.
 const STEEPEST: f64 = 1e6;
 
 pub(super) fn finding(problem: &Problem) -> Option<Finding> {
@@ -24,36 +24,36 @@ pub(super) fn finding(problem: &Problem) -> Option<Finding> {
     let settings = AdjointAgent::default().resolved(&problem);
     let policy = settings.template(&problem).ok()?;
     let mut loss = Loss::new(problem.clone(), &policy, settings.gradient);
-    let weights = Weights::first(&problem, settings.alpha, settings.delta);
-    let trial = Trial::new(&problem, 0);
-    let mut evaluate = |theta: &[f64]| loss.evaluate(theta, &trial.start(), &[trial.seed()], &weights).ok();
+    let coefficients = Coefficients::first(&problem, settings.alpha, settings.delta);
+    let probe = Probe::new(&problem, 0);
+    let mut evaluate = |theta: &[f64]| loss.evaluate(theta, &probe.start(), &[probe.seed()], &coefficients).ok();
     let (theta, here) = (0..DRAWS).find_map(|draw| {
-        let theta = policy.shape().glorot(1.0, 1.0, &mut Stream::Survey.generator(&[draw, 2]));
+        let theta = policy.shape().glorot(1.0, 1.0, &mut Stream::Probe.generator(&[draw, 2]));
         evaluate(&theta).map(|here| (theta, here))
     })?;
 
-    let (slope, warning) = (length(&here.gradient), |message: String| Some(Level::Warning.of("gradient", message)));
-    if slope == 0.0 {
+    let (norm, warning) = (length(&here.gradient), |message: String| Some(Level::Warning.of("gradient", message)));
+    if norm == 0.0 {
         return warning(
             "the gradient is zero, so the adjoint agent has nothing to follow; does the objective only jump?".into(),
         );
     }
-    if slope > STEEPEST * (here.cost + here.penalty).abs().max(1.0) {
+    if norm > STEEPEST * (here.cost + here.penalty).abs().max(1.0) {
         return warning(format!(
-            "the gradient is {slope:.0e} times the objective's size, as in chaos; try `adjoint.window`"
+            "the gradient is {norm:.0e} times the objective's size, as in chaos; try `adjoint.window`"
         ));
     }
     let mut along = |step: f64| {
         let moved: Vec<f64> =
-            theta.iter().zip(&here.gradient).map(|(weight, part)| weight + step * part / slope).collect();
+            theta.iter().zip(&here.gradient).map(|(weight, part)| weight + step * part / norm).collect();
         evaluate(&moved).map_or(f64::NAN, |there| there.cost + there.penalty)
     };
     let mut differences = STEPS.into_iter().map(|step| (along(step) - along(-step)) / (2.0 * step));
     let first = differences.next()?;
-    if std::iter::once(first).chain(differences).any(|difference| (difference - slope).abs() <= AGREEMENT * slope) {
+    if std::iter::once(first).chain(differences).any(|difference| (difference - norm).abs() <= AGREEMENT * norm) {
         return None;
     }
     warning(format!(
-        "the adjoint gives the slope {slope:.3e} and finite differences give {first:.3e}; gradients do not see a jump that depends on a state"
+        "the adjoint gives the derivative {norm:.3e} and finite differences give {first:.3e}; gradients do not see a jump that depends on a state"
     ))
 }

@@ -3,7 +3,7 @@
 mod finding;
 mod gradient;
 mod point;
-mod trials;
+mod probes;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use odegym_symbolic::expr::{Expr, operands_first};
 
 pub use finding::{Finding, Level};
 
-/// Everything that the checks find in `uncertain`, gravest first. Only the trials meet its uncertainty.
+/// Everything that the checks find in `uncertain`, gravest first. Only the probes meet its uncertainty.
 pub fn check(uncertain: &Problem) -> Vec<Finding> {
     let problem = uncertain.nominal();
     let idle = controls_without_a_path(&problem);
@@ -28,7 +28,7 @@ pub fn check(uncertain: &Problem) -> Vec<Finding> {
     match point::undefined_start(&problem) {
         Some(undefined) => findings.push(undefined),
         None => findings.extend(
-            trials::findings(&Arc::new(uncertain.clone()), &idle).into_iter().chain(gradient::finding(&problem)),
+            probes::findings(&Arc::new(uncertain.clone()), &idle).into_iter().chain(gradient::finding(&problem)),
         ),
     }
     findings.sort_by_key(|finding| finding.level);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use odegym_agents::policy::Encoder;
-use odegym_envs::problem::{FEASIBILITY_TOLERANCE, Problem, Trial};
+use odegym_envs::problem::{FEASIBILITY_TOLERANCE, Probe, Problem};
 use odegym_envs::task::Task;
 use odegym_symbolic::expr::{Expr, Node, Op, Printer, operands_first};
 
@@ -11,8 +11,8 @@ use super::finding::{Finding, Level};
 
 /// How many random starts are looked at, beside the lowest and the highest.
 const STARTS: usize = 30;
-/// The shares of their ranges at which the controls are tried.
-const SHARES: [f64; 3] = [0.5, 0.0, 1.0];
+/// The fractions of their ranges at which the controls are tried.
+const FRACTIONS: [f64; 3] = [0.5, 0.0, 1.0];
 /// The most values that a message lists.
 const MOST_LISTED: usize = 6;
 
@@ -113,19 +113,19 @@ impl<'a> Quantities<'a> {
 /// The lowest start, the highest, and some between.
 fn starts(problem: &Problem) -> impl Iterator<Item = Vec<f64>> {
     let corners = [0, 1].map(|end| problem.starts.0.iter().map(|range| range[end]).collect());
-    let drawn = (0..STARTS).map(|number| Trial::new(problem, number).start());
+    let drawn = (0..STARTS).map(|number| Probe::new(problem, number).start());
     corners.into_iter().chain(drawn).take(if problem.starts.are_random() { usize::MAX } else { 1 })
 }
 
-/// The controls at a share of their ranges.
-fn controls(problem: &Problem, share: f64) -> Vec<f64> {
-    problem.controls.iter().map(|control| control.at_share(share)).collect()
+/// The controls at a fraction of their ranges.
+fn controls(problem: &Problem, fraction: f64) -> Vec<f64> {
+    problem.controls.iter().map(|control| control.at_fraction(fraction)).collect()
 }
 
 pub(super) fn undefined_start(problem: &Problem) -> Option<Finding> {
     let quantities = Quantities::of(problem);
     let at_start = |start: Vec<f64>| {
-        SHARES.into_iter().find_map(|share| quantities.undefined(0.0, &start, &controls(problem, share)))
+        FRACTIONS.into_iter().find_map(|fraction| quantities.undefined(0.0, &start, &controls(problem, fraction)))
     };
     starts(problem).find_map(at_start).map(|message| Level::Fault.of("undefined", message))
 }
@@ -135,9 +135,9 @@ pub(super) fn broken_starts(problem: &Problem) -> Vec<Finding> {
     let named = problem.path_constraints.iter().map(|limit| (limit.text.clone(), limit.excess())).collect();
     let (mut limits, mut findings) = (Quantities { problem, named }, Vec::new());
     for start in starts(problem) {
-        let tried = SHARES.map(|share| limits.values(0.0, &start, &controls(problem, share)));
+        let tried = FRACTIONS.map(|fraction| limits.values(0.0, &start, &controls(problem, fraction)));
         let fails = |(_, excess): &(String, Expr)| tried.iter().all(|values| values[excess] > FEASIBILITY_TOLERANCE);
-        let (broken, kept): (Vec<_>, _) = limits.named.iter().cloned().partition(fails);
+        let (broken, holding): (Vec<_>, _) = limits.named.iter().cloned().partition(fails);
         findings.extend(broken.iter().map(|(text, excess)| {
             let (level, outcome) = match excess.depends_on(&problem.control_symbols()) {
                 true => (Level::Warning, "and at both bounds of the controls"),
@@ -145,7 +145,7 @@ pub(super) fn broken_starts(problem: &Problem) -> Vec<Finding> {
             };
             level.of("broken start", format!("`{text}` fails at t = 0{}, {outcome}", limits.place(excess, &tried[0])))
         }));
-        limits.named = kept;
+        limits.named = holding;
     }
     findings
 }

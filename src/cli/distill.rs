@@ -12,21 +12,21 @@ use odegym_experiments::distill::{Candidate, Retuned, distill, retune};
 use odegym_experiments::judge;
 use serde_json::{Value, json};
 
-use super::options::{Loaded, Trial};
+use super::options::{ClosedLoop, Loaded};
 use super::{Output, columns};
 
 const COUNTING: &str =
     "Constants are the tuned numbers: all but a control's own bounds, their difference, and the 1 in `1 + exp`.";
 const COUNTING_GIVEN: &str = "In the given law they are all numbers but 0, 1, indices and whole exponents.";
 const FIT_ERROR: &str =
-    "The fit error is the r.m.s. difference from the policy where it goes, as a share of the controls' ranges.";
+    "The fit error is the r.m.s. difference from the policy where it goes, as a fraction of the controls' ranges.";
 
 /// Turn a policy into short explicit laws, from simple to accurate
 #[derive(Args)]
 #[command(after_help = "Example:\n  odegym distill sit --policy my-run/policy.safetensors")]
 pub struct Distill {
     #[command(flatten)]
-    trial: Trial,
+    closed_loop: ClosedLoop,
     /// Also tune the numbers in this law, and show it before and after; give it once for each control, in order
     #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
     retune: Vec<String>,
@@ -34,7 +34,7 @@ pub struct Distill {
 
 impl Distill {
     pub fn execute(self) -> anyhow::Result<Output> {
-        let Loaded { problem, policy, starts, .. } = self.trial.load()?;
+        let Loaded { problem, policy, starts, .. } = self.closed_loop.load()?;
         let problem = Arc::new(Problem { starts, ..Problem::clone(&problem) });
         let given =
             (!self.retune.is_empty()).then(|| Law::from_texts(&problem, "--retune", &self.retune)).transpose()?;
@@ -48,9 +48,11 @@ impl Distill {
         rows.extend(laws.iter().map(|candidate| row("distilled", candidate)));
         rows.extend(retuned.iter().flat_map(|law| [row("given", &law.before), row("retuned", &law.after)]));
         let better = if problem.objective.goal == Goal::Minimize { "Lower" } else { "Higher" };
-        let judged =
-            format!("{better} objectives are better. They are the judge's, over {} start(s).", score.episodes.len());
-        let mut notes = vec![&judged, FIT_ERROR, COUNTING];
+        let evaluated = format!(
+            "{better} objectives are better. They are the evaluator's, over {} start(s).",
+            score.episodes.len()
+        );
+        let mut notes = vec![&evaluated, FIT_ERROR, COUNTING];
         notes.extend(retuned.is_some().then_some(COUNTING_GIVEN));
         let mut shown = laws.iter().chain(retuned.iter().map(|law| &law.before));
         if !problem.sampled && shown.any(|candidate| candidate.law.jumps()) {

@@ -8,15 +8,15 @@ use odegym_envs::task::Task;
 use odegym_experiments::judge;
 use serde_json::json;
 
-use super::options::{Loaded, Trial};
+use super::options::{ClosedLoop, Loaded};
 use super::{Output, aligned};
 
-/// Score a policy or an explicit law with the judge
+/// Score a policy or an explicit law with the evaluator
 #[derive(Args)]
 #[command(after_help = "Example:\n  odegym evaluate van-der-pol --law '0.35 - 0.65*tanh(2*x1)'")]
 pub struct Evaluate {
     #[command(flatten)]
-    trial: Trial,
+    closed_loop: ClosedLoop,
     /// How many starts to average over, where they are random [default: as many as a run: 256, or 16 for NMPC and the oracle]
     #[arg(long, value_name = "N",  value_parser = clap::value_parser!(u64).range(1..=judge::MAX_EPISODES as u64))]
     episodes: Option<u64>,
@@ -24,7 +24,7 @@ pub struct Evaluate {
 
 impl Evaluate {
     pub fn execute(self) -> anyhow::Result<Output> {
-        let Loaded { problem, policy, starts, note } = self.trial.load()?;
+        let Loaded { problem, policy, starts, note } = self.closed_loop.load()?;
         let episodes = self.episodes.map_or(judge::episodes_for(&*policy, judge::EPISODES), |count| count as usize);
         let score = judge::evaluation(&Task::Problem(problem.clone()), episodes, Some(starts)).score(&*policy)?;
         let held = is_held(&*policy, &problem);

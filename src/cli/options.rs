@@ -38,7 +38,7 @@ struct PolicySource {
 
 /// A problem, a policy for it, and where to start.
 #[derive(Args)]
-pub struct Trial {
+pub struct ClosedLoop {
     /// A built-in problem or a problem file
     env: String,
     #[command(flatten)]
@@ -58,7 +58,7 @@ pub struct Loaded {
     pub note: Option<&'static str>,
 }
 
-impl Trial {
+impl ClosedLoop {
     pub fn load(&self) -> Result<Loaded, InputError> {
         self.load_on(self.changes.parse()?.problem(&self.env)?)
     }

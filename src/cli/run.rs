@@ -7,7 +7,7 @@ use clap::Args;
 use odegym_experiments::experiment::Experiment;
 use odegym_experiments::runner;
 use odegym_experiments::slurm::{self, JOBS_FOLDER, Job};
-use odegym_experiments::status::{State, Survey};
+use odegym_experiments::status::{Overview, State};
 use serde_json::json;
 
 use super::Output;
@@ -158,7 +158,7 @@ impl Run {
 /// The job after the arrays reports on what there is. It fails if a task was cancelled, so that this is not overlooked.
 fn conclude(launch: &Launch, experiment: &Experiment, folder: &Path) -> anyhow::Result<Output> {
     runner::conclude(experiment, folder, launch.jobs(), &Bars::new(0)?)?;
-    let missing = Survey::read(folder)?.runs.iter().filter(|run| run.state == State::Missing).count();
+    let missing = Overview::read(folder)?.runs.iter().filter(|run| run.state == State::Missing).count();
     let failure = (missing > 0).then(|| format!("{missing} run(s) are missing; submit the experiment again"));
     Ok(Output { failure, ..super::report::write(folder)? })
 }

@@ -10,7 +10,7 @@ use odegym_plot::spreadsheet::csv_bytes;
 use serde_json::{Value, json};
 
 use super::Output;
-use super::options::{Loaded, Trial};
+use super::options::{ClosedLoop, Loaded};
 
 /// The most numbers that are printed.
 const MAX_VALUES: usize = 100_000_000;
@@ -20,8 +20,8 @@ const MAX_VALUES: usize = 100_000_000;
 #[command(after_help = "Example:\n  odegym simulate bioreactor --law 300 --law 20 > batch.csv")]
 pub struct Simulate {
     #[command(flatten)]
-    trial: Trial,
-    /// Which of the judge's starts to take, where they are random
+    closed_loop: ClosedLoop,
+    /// Which of the evaluator's starts to take, where they are random
     #[arg(long, value_name = "N", default_value_t = 0)]
     episode: u64,
     /// How many rows to print for each control interval
@@ -31,7 +31,7 @@ pub struct Simulate {
 
 impl Simulate {
     pub fn execute(self) -> anyhow::Result<Output> {
-        let Loaded { problem, policy, starts, note } = self.trial.load()?;
+        let Loaded { problem, policy, starts, note } = self.closed_loop.load()?;
         let variables = problem
             .states
             .iter()

@@ -6,7 +6,7 @@ use odegym_experiments::judge;
 use odegym_experiments::stability::{self, Outcome, Plan, Times};
 use serde_json::{Value, json};
 
-use super::options::{Loaded, Trial};
+use super::options::{ClosedLoop, Loaded};
 use super::{Output, columns};
 
 /// Test whether a policy or a law stabilises: many starts, a long horizon, noisy measurements
@@ -15,7 +15,7 @@ use super::{Output, columns};
     --vary epsilon=1,100 \\\n    --until 3003 --noise 0,0.1 --watch 'E + M + F' --watch M_s --goal 'E + M + F <= 1'")]
 pub struct Stability {
     #[command(flatten)]
-    trial: Trial,
+    closed_loop: ClosedLoop,
     /// How many episodes to run, where starts or measurements are random
     #[arg(long, value_name = "N", default_value_t = judge::EPISODES as u64, value_parser = clap::value_parser!(u64).range(1..=judge::MAX_EPISODES as u64))]
     episodes: u64,
@@ -69,15 +69,15 @@ impl Stability {
         Ok(Output::new(texts.join("\n"), object))
     }
 
-    /// The trial for each value of `--vary`, or else the one trial.
+    /// The closed loop for each value of `--vary`, or else the only one.
     fn variants(&self) -> Result<Vec<(Varied<'_>, Loaded)>, InputError> {
-        let Some(text) = &self.vary else { return Ok(vec![(None, self.trial.load()?)]) };
+        let Some(text) = &self.vary else { return Ok(vec![(None, self.closed_loop.load()?)]) };
         let place = Place::whole("--vary", text);
         let (name, values) = text.split_once('=').ok_or_else(|| place.error("expected NAME=VALUE,VALUE,.."))?;
         let load = |value: &str| {
             let number = value.trim().parse().ok().filter(|number: &f64| number.is_finite());
             let number = number.ok_or_else(|| place.error(format!("`{value}` is not a finite number")))?;
-            Ok((Some((name.trim(), number)), self.trial.load_with(name.trim(), number, &place)?))
+            Ok((Some((name.trim(), number)), self.closed_loop.load_with(name.trim(), number, &place)?))
         };
         values.split(',').map(load).collect()
     }
@@ -102,8 +102,8 @@ fn case_text(varied: Varied, plan: &Plan, outcome: &Outcome) -> String {
     let varied = varied.map_or(String::new(), |(name, value)| format!("{name} = {value}, "));
     let episodes = outcome.series[0].episodes.len();
     let mut text = format!("{varied}noise {}, {episodes} episode(s)\n{}", plan.noise, columns(&rows));
-    if let (Some(goal), Some(share)) = (&plan.goal, outcome.passed) {
-        let passes = (share * episodes as f64).round();
+    if let (Some(goal), Some(fraction)) = (&plan.goal, outcome.passed) {
+        let passes = (fraction * episodes as f64).round();
         text += &format!("{passes} of {episodes} meet `{goal}` at t = {}\n", outcome.horizon as f32);
     }
     if let Some((episode, error)) = outcome.failures.first() {

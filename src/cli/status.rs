@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use odegym_experiments::status::{Standing, State, Survey};
+use odegym_experiments::status::{Overview, Standing, State};
 use serde_json::{Value, json};
 
 use super::{Output, columns};
@@ -25,7 +25,7 @@ fn count(runs: &[Standing], state: State) -> usize {
 
 impl Status {
     pub fn execute(self) -> anyhow::Result<Output> {
-        let Survey { runs, warnings } = Survey::read(&self.dir)?;
+        let Overview { runs, warnings } = Overview::read(&self.dir)?;
         let row = |name: String, runs: &[Standing]| {
             std::iter::once(name).chain(State::ALL.map(|(state, _)| count(runs, state).to_string())).collect()
         };

@@ -109,7 +109,7 @@ fn a_resumed_run_equals_an_uninterrupted_one() {
     assert!(run_files(&parts) == run_files(&whole) && !parts.join("checkpoint.json").exists());
 
     let record = Record::read(&parts).unwrap().unwrap();
-    assert_eq!(record.sketches().unwrap().len(), 4);
+    assert_eq!(record.trajectories().unwrap().len(), 4);
     assert!(record.curve().unwrap().is_sorted_by(|a, b| a.seconds < b.seconds), "the clock began again");
 }
 

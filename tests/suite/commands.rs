@@ -5,7 +5,7 @@ use crate::common::{self, Scratch, number};
 const SIT: &str = "sit --start E=25000 --start M=25000 --start F=25000 --start M_s=25000";
 
 #[test]
-fn the_judge_gives_the_reference_values() {
+fn the_evaluator_gives_the_reference_values() {
     let scratch = Scratch::new();
     for (trial, objective, violation) in [
         ("van-der-pol --law 0.35-0.65*tanh(2*x1)".to_string(), 3.389_581_7, 0.0657),

@@ -1,4 +1,4 @@
-//! Exported C, compiled and held against the judge's actions. The Python tests do the same for ONNX.
+//! Exported C, compiled and held against the evaluator's actions. The Python tests do the same for ONNX.
 
 use odegym::agents::policy::file;
 use odegym::envs::policy::Interface;
@@ -74,8 +74,8 @@ fn save(scratch: &Scratch, policy: &dyn Policy) {
     std::fs::write(scratch.path("policy.safetensors"), file::to_bytes(&policy.stored().unwrap())).unwrap();
 }
 
-/// Compares the export with what the policy does in the judge's first episode. Returns the judge's actions.
-fn assert_matches_the_judge(problem: &Arc<Problem>, policy: &dyn Policy) -> Vec<f64> {
+/// Compares the export with what the policy does in the evaluator's first episode. Returns the evaluator's actions.
+fn assert_matches_the_evaluator(problem: &Arc<Problem>, policy: &dyn Policy) -> Vec<f64> {
     let (scratch, spy) = (Scratch::new(), Spy(policy, Mutex::default()));
     save(&scratch, policy);
     // An untrained policy may make the dynamics fail. Its actions until then still count.
@@ -108,16 +108,16 @@ fn tiny(more: &str) -> Arc<Problem> {
 }
 
 #[test]
-fn a_network_for_each_problem_matches_the_judge() {
+fn a_network_for_each_problem_matches_the_evaluator() {
     for (index, (name, _)) in BUILT_IN.iter().enumerate() {
         let task = Task::from(Problem::load(name).unwrap());
         let hidden = [&[5, 3][..], &[], &[9]][index % 3];
-        assert_matches_the_judge(task.problem().unwrap(), &untrained(&task, Interface::new(&task, true), hidden));
+        assert_matches_the_evaluator(task.problem().unwrap(), &untrained(&task, Interface::new(&task, true), hidden));
     }
 }
 
 #[test]
-fn what_each_agent_trains_matches_the_judge() {
+fn what_each_agent_trains_matches_the_evaluator() {
     let (scratch, problem) = (Scratch::new(), Arc::new(Problem::load("bioreactor").unwrap()));
     for (case, agent) in [
         "ppo --set ppo.steps=1e4",
@@ -131,12 +131,12 @@ fn what_each_agent_trains_matches_the_judge() {
     {
         scratch.text(&format!("train bioreactor --out {case} --agent {agent}"));
         let policy = load_policy(&scratch.path(&format!("{case}/policy.safetensors")), &problem).unwrap();
-        assert_matches_the_judge(&problem, &*policy);
+        assert_matches_the_evaluator(&problem, &*policy);
     }
 }
 
 #[test]
-fn laws_match_the_judge_in_every_operation() {
+fn laws_match_the_evaluator_in_every_operation() {
     let problem = tiny("observation.measure = ['x']\nparameters.k = -0.25");
     for law in [
         "k * x - -x / 3 + abs(k - t) - sqrt(x) + exp(-x) * log(x + 1) - x^2.5 + 2^x / 9 - (k * x)^3",
@@ -144,10 +144,10 @@ fn laws_match_the_judge_in_every_operation() {
         "min(x, 0.7) - max(t, 0.5) + min(x, 1 / 0) / 4 + max(x, -1 / 0) / 8",
         "((t < 0.4) + 2 * (t <= 0.4) + 4 * (t == 0.2) + 8 * (t != 0.8)) / 16 + if(t > 0, -x, k)",
     ] {
-        let actions = assert_matches_the_judge(&problem, &Law::from_texts(&problem, "law", &[law]).unwrap());
+        let actions = assert_matches_the_evaluator(&problem, &Law::from_texts(&problem, "law", &[law]).unwrap());
         assert!(actions.iter().all(|&action| -2.0 < action && action < 1.0), "clipping hides {law}");
     }
-    let actions = assert_matches_the_judge(&problem, &Law::from_texts(&problem, "law", &["9 * t - 5"]).unwrap());
+    let actions = assert_matches_the_evaluator(&problem, &Law::from_texts(&problem, "law", &["9 * t - 5"]).unwrap());
     assert!(actions.contains(&-2.0) && actions.contains(&1.0));
 }
 

@@ -1,4 +1,4 @@
-//! Training on one model and judging on another, against a closed form.
+//! Training on one model and evaluation on another, against a closed form.
 
 use crate::common::{self, Scratch};
 

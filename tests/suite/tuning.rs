@@ -67,11 +67,11 @@ fn trials_keep_off_the_final_seeds_and_starts_and_the_winners_run() {
     for run in records(&scratch, "tuning/stage-3") {
         let policy = load_policy(&run.folder.join(POLICY_FILE), &problem).unwrap();
         let task = odegym::Task::Problem(problem.clone());
-        let on = |stream| Scorer::new(&task, Accuracy::Judging, stream, 8, None).score(&*policy).unwrap();
+        let on = |stream| Scorer::new(&task, Accuracy::Evaluation, stream, 8, None).score(&*policy).unwrap();
         assert!(
             run.outcome.score() == Some(&on(Stream::Validation)) && on(Stream::Validation) != on(Stream::Evaluation)
         );
-        assert!(run.sketches().unwrap().is_empty());
+        assert!(run.trajectories().unwrap().is_empty());
         scratch.assert_fails(&format!("run small.toml --set first_seed={}", run.spec.seed), 2, "`first_seed` must be");
     }
     assert!(scratch.read("tuning/figures/tuning-tiny-ppo.csv").contains("winner"));

@@ -35,14 +35,14 @@ impl<T: Real> Adam<T> {
     pub fn step(&mut self, weights: &mut [T], gradient: &[T], factor: f64, rate: f64) {
         self.steps = self.steps.saturating_add(1);
         let (size, epsilon) = Self::corrected(rate, self.steps);
-        let [factor, size, epsilon, kept] = [factor, size, epsilon, 1.0 - rate * self.weight_decay].map(T::of);
-        let [mean_share, square_share] = [1.0 - Self::MEAN_DECAY, 1.0 - Self::SQUARE_DECAY].map(T::of);
+        let [factor, size, epsilon, decay] = [factor, size, epsilon, 1.0 - rate * self.weight_decay].map(T::of);
+        let [mean_fraction, square_fraction] = [1.0 - Self::MEAN_DECAY, 1.0 - Self::SQUARE_DECAY].map(T::of);
         let entries = weights.iter_mut().zip(gradient).zip(self.mean.iter_mut().zip(&mut self.square));
-        dispatch!(Instructions::active().level, _ => for ((weight, &slope), (mean, square)) in entries {
-            let slope = slope * factor;
-            *mean += mean_share * (slope - *mean);
-            *square += square_share * (slope * slope - *square);
-            *weight = kept * *weight - size * *mean / (T::of(square.double().sqrt()) + epsilon);
+        dispatch!(Instructions::active().level, _ => for ((weight, &derivative), (mean, square)) in entries {
+            let derivative = derivative * factor;
+            *mean += mean_fraction * (derivative - *mean);
+            *square += square_fraction * (derivative * derivative - *square);
+            *weight = decay * *weight - size * *mean / (T::of(square.double().sqrt()) + epsilon);
         });
     }
 }

@@ -31,7 +31,7 @@ pub(super) enum Finish<'a, T> {
     PlusRow(&'a [T]),
     /// It is added to what the result holds.
     Accumulate,
-    /// It is multiplied by the slope of `tanh` at these activations. The result has one more row, which its rows are added to.
+    /// It is multiplied by the derivative of `tanh` at these activations. The result has one more row, which its rows are added to.
     ThroughTanh(&'a [T]),
 }
 

@@ -1,7 +1,7 @@
 //! A network's forward and backward passes.
 //!
-//! Inputs and outputs have one row for each quantity, like everything in lanes. Inside, each lane has a row of neurons,
-//! padded with zeros to whole vectors, so one lane is vectorised as well as many. Inputs and outputs are too few to fill
+//! Inputs and outputs have one row for each quantity, like everything in members. Inside, each member has a row of neurons,
+//! padded with zeros to whole vectors, so one member is vectorised as well as many. Inputs and outputs are too few to fill
 //! a vector, so they are dot products along the neurons beside them.
 
 use std::sync::Arc;
@@ -32,7 +32,7 @@ pub struct Activations<T> {
     pub outputs: Vec<T>,
     /// Each hidden layer's values; with no such layer, the inputs in that form.
     layers: Vec<Aligned<T>>,
-    lanes: usize,
+    batch: usize,
 }
 
 /// A network with its weights, and the running total of their gradient.
@@ -109,26 +109,26 @@ impl<T: Real> Mlp<T> {
     pub fn forward(&self, pass: &mut Activations<T>) {
         let (Layout { hidden, last, .. }, inputs) = (&*self.layout, self.layout.inputs());
         let width = last.padded_inputs;
-        if pass.lanes * inputs != pass.inputs.len()
-            || pass.layers.last().is_none_or(|values| values.len() != pass.lanes * width)
+        if pass.batch * inputs != pass.inputs.len()
+            || pass.layers.last().is_none_or(|values| values.len() != pass.batch * width)
         {
-            pass.lanes = pass.inputs.len() / inputs;
+            pass.batch = pass.inputs.len() / inputs;
             pass.layers =
-                hidden.iter().skip(1).chain([last]).map(|layer| zeros(pass.lanes * layer.padded_inputs)).collect();
+                hidden.iter().skip(1).chain([last]).map(|layer| zeros(pass.batch * layer.padded_inputs)).collect();
         }
-        let lanes = pass.lanes;
-        pass.outputs.resize(lanes * last.outputs, T::default());
+        let batch = pass.batch;
+        pass.outputs.resize(batch * last.outputs, T::default());
         if hidden.is_empty() {
             pass.inputs
                 .iter()
                 .enumerate()
-                .for_each(|(at, &input)| pass.layers[0][at % lanes * width + at / lanes] = input);
+                .for_each(|(at, &input)| pass.layers[0][at % batch * width + at / batch] = input);
         }
-        for (first, rows) in blocks(lanes) {
+        for (first, rows) in blocks(batch) {
             for (index, layer) in hidden.iter().enumerate() {
                 let (before, after) = pass.layers.split_at_mut(index);
                 let (left, right) =
-                    (layer_input(layer, &pass.inputs, lanes, before, first), &self.weights[layer.matrix.clone()]);
+                    (layer_input(layer, &pass.inputs, batch, before, first), &self.weights[layer.matrix.clone()]);
                 let (columns, finish) = (layer.padded_outputs, Finish::PlusRow(&self.weights[layer.biases.clone()]));
                 let sums = &mut after[0][first * columns..][..rows * columns];
                 Product { left, right, finish, rows, inner: layer.inputs, columns }.write(self.level, sums);
@@ -140,7 +140,7 @@ impl<T: Real> Mlp<T> {
                     &self.weights[last.matrix.start + output * width..][..width],
                     self.weights[last.biases.start + output],
                 );
-                dots(self.level, neurons, row, bias, &mut pass.outputs[output * lanes + first..][..rows]);
+                dots(self.level, neurons, row, bias, &mut pass.outputs[output * batch + first..][..rows]);
             }
         }
     }
@@ -154,9 +154,9 @@ impl<T: Real> Mlp<T> {
         accumulate: bool,
     ) {
         let Self { layout, weights, gradient, transposed, level, deltas: [delta, later] } = self;
-        let (Layout { hidden, last, .. }, lanes) = (&**layout, pass.lanes);
-        for (first, rows) in blocks(lanes) {
-            let by_output = Strided::by_rows(&of_outputs[first..], lanes);
+        let (Layout { hidden, last, .. }, batch) = (&**layout, pass.batch);
+        for (first, rows) in blocks(batch) {
+            let by_output = Strided::by_rows(&of_outputs[first..], batch);
             if accumulate {
                 let (right, columns) =
                     (&pass.layers[pass.layers.len() - 1][first * last.padded_inputs..], last.padded_inputs);
@@ -171,7 +171,7 @@ impl<T: Real> Mlp<T> {
                 product.write(*level, &mut gradient[last.matrix.clone()]);
                 for output in 0..last.outputs {
                     gradient[last.biases.start + output] +=
-                        of_outputs[output * lanes + first..][..rows].iter().sum::<T>();
+                        of_outputs[output * batch + first..][..rows].iter().sum::<T>();
                 }
             }
             for (index, layer) in hidden.iter().enumerate().rev() {
@@ -188,7 +188,7 @@ impl<T: Real> Mlp<T> {
                 Product { left, right, finish, rows, inner, columns }.write(*level, delta);
                 if accumulate {
                     gradient[layer.biases.clone()].copy_from_slice(&delta[total]);
-                    let left = layer_input(layer, &pass.inputs, lanes, &pass.layers[..index], first).transposed();
+                    let left = layer_input(layer, &pass.inputs, batch, &pass.layers[..index], first).transposed();
                     let product = Product {
                         left,
                         right: delta,
@@ -203,14 +203,16 @@ impl<T: Real> Mlp<T> {
             }
             let Some(of_inputs) = &mut of_inputs else { continue };
             for input in 0..layout.inputs() {
-                let results = &mut of_inputs[input * lanes + first..][..rows];
+                let results = &mut of_inputs[input * batch + first..][..rows];
                 if let Some(Layer { padded_outputs: width, .. }) = hidden.first() {
                     dots(*level, later, &weights[input * width..][..*width], T::default(), results);
                     continue;
                 }
-                for (result, lane) in results.iter_mut().zip(first..) {
+                for (result, member) in results.iter_mut().zip(first..) {
                     *result = (0..last.outputs)
-                        .map(|output| of_outputs[output * lanes + lane] * weights[output * last.padded_inputs + input])
+                        .map(|output| {
+                            of_outputs[output * batch + member] * weights[output * last.padded_inputs + input]
+                        })
                         .sum();
                 }
             }
@@ -218,21 +220,21 @@ impl<T: Real> Mlp<T> {
     }
 }
 
-/// The first lane and the number of lanes of each block.
-fn blocks(lanes: usize) -> impl Iterator<Item = (usize, usize)> {
-    (0..lanes.div_ceil(BLOCK)).map(move |block| (block * BLOCK, BLOCK.min(lanes - block * BLOCK)))
+/// The first member and the number of members of each block.
+fn blocks(batch: usize) -> impl Iterator<Item = (usize, usize)> {
+    (0..batch.div_ceil(BLOCK)).map(move |block| (block * BLOCK, BLOCK.min(batch - block * BLOCK)))
 }
 
-/// A layer's inputs as lanes by neurons, from lane `first` on. `before` are the earlier layers' activations.
+/// A layer's inputs as members by neurons, from member `first` on. `before` are the earlier layers' activations.
 fn layer_input<'a, T>(
     layer: &Layer,
     inputs: &'a [T],
-    lanes: usize,
+    batch: usize,
     before: &'a [Aligned<T>],
     first: usize,
 ) -> Strided<'a, T> {
     match before.last() {
-        None => Strided::by_rows(&inputs[first..], lanes).transposed(),
+        None => Strided::by_rows(&inputs[first..], batch).transposed(),
         Some(previous) => Strided::by_rows(&previous[first * layer.padded_inputs..], layer.padded_inputs),
     }
 }

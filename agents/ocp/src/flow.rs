@@ -13,19 +13,19 @@ use crate::plan::Plan;
 const CHECKS: usize = 12;
 /// A guess that runs away is cut off this many widths from a state's centre.
 const GUESS_WIDTHS: f64 = 100.0;
-/// A guess of a logarithmic state is at least this share of its size.
+/// A guess of a logarithmic state is at least this fraction of its size.
 const GUESS_FLOOR: f64 = 1e-60;
 
 /// How far one element of a plan is from the truth.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Flaws {
-    /// The largest scaled error in a state at its end, or in its share of the running cost.
+    /// The largest scaled error in a state at its end, or in its part of the running cost.
     pub error: f64,
     /// The largest violation of a path constraint inside it.
     pub violation: f64,
 }
 
-/// The equations with time measured in fractions of an element, so that each lane can cross a different element.
+/// The equations with time measured in fractions of an element, so that each member can cross a different element.
 #[derive(Clone)]
 pub(super) struct Flow {
     scheme: Scheme,
@@ -64,10 +64,17 @@ impl Flow {
     /// The plan that follows from these controls. Where the simulation fails, the states stay as they last were.
     ///
     /// `None` if a logarithmic state stays at zero throughout.
-    pub fn guess(&mut self, model: &Model, mesh: Mesh, start: &[f64], shares: Vec<f64>) -> Option<Plan> {
+    pub fn guess(&mut self, model: &Model, mesh: Mesh, start: &[f64], fractions: Vec<f64>) -> Option<Plan> {
         let (cost, cost_scale) = (f64::NAN, model.problem.scales.objective);
-        let mut plan =
-            Plan { mesh, states: start.to_vec(), shares, multipliers: None, cost, magnitude: cost_scale, cost_scale };
+        let mut plan = Plan {
+            mesh,
+            states: start.to_vec(),
+            fractions,
+            multipliers: None,
+            cost,
+            magnitude: cost_scale,
+            cost_scale,
+        };
         let (mut bundle, mut last, mut alive) = (Bundle::default(), start.to_vec(), true);
         bundle.restart(&self.scheme, start, 1.0);
         for element in 0..plan.mesh.elements() {
@@ -87,19 +94,19 @@ impl Flow {
 
     /// Simulates each element from the plan's own state at its start. `None` if that fails.
     pub fn flaws(&mut self, model: &Model, plan: &Plan) -> Option<Vec<Flaws>> {
-        let (lanes, (states, _)) = (plan.mesh.elements(), model.sizes());
-        let inputs = by_row((0..lanes).map(|element| inputs(model, plan, element)).collect());
+        let (batch, (states, _)) = (plan.mesh.elements(), model.sizes());
+        let inputs = by_row((0..batch).map(|element| inputs(model, plan, element)).collect());
         let at_node = |node: usize| {
             let first = |element: usize| (element * model.radau.degree() + node) * states;
-            by_row((0..lanes).map(|element| plan.states[first(element)..][..states].to_vec()).collect())
+            by_row((0..batch).map(|element| plan.states[first(element)..][..states].to_vec()).collect())
         };
         let observe = |fraction: f64, states: &[f64]| {
-            let (mut running, mut violation) = (vec![0.0; lanes], vec![0.0; lanes]);
-            self.observe.run(lanes, [&vec![fraction; lanes], states, &inputs], [&mut running, &mut violation]);
+            let (mut running, mut violation) = (vec![0.0; batch], vec![0.0; batch]);
+            self.observe.run(batch, [&vec![fraction; batch], states, &inputs], [&mut running, &mut violation]);
             (running, violation)
         };
 
-        let (mut bundle, mut flaws) = (Bundle::default(), vec![Flaws::default(); lanes]);
+        let (mut bundle, mut flaws) = (Bundle::default(), vec![Flaws::default(); batch]);
         bundle.restart(&self.scheme, &at_node(0), 1.0);
         let checks = if model.problem.path_constraints.is_empty() { 1 } else { CHECKS };
         for check in 0..checks {
@@ -109,13 +116,13 @@ impl Flow {
             flaws.iter_mut().zip(violations).for_each(|(flaws, next)| flaws.violation = flaws.violation.max(next));
         }
 
-        let (ends, integrals) = bundle.values.split_at_mut(states * lanes);
+        let (ends, integrals) = bundle.values.split_at_mut(states * batch);
         for (node, weight) in (1..).zip(&model.radau.weights) {
             let (running, _) = observe(model.radau.nodes[node], &at_node(node));
             integrals.iter_mut().zip(running).for_each(|(integral, running)| *integral -= weight * running);
         }
         for (element, flaws) in flaws.iter_mut().enumerate() {
-            let pairs = plan.states_before(model, element + 1).iter().zip(ends[element..].iter().step_by(lanes));
+            let pairs = plan.states_before(model, element + 1).iter().zip(ends[element..].iter().step_by(batch));
             let errors = pairs
                 .zip(&model.coordinates)
                 .map(|((&planned, &true_end), axis)| (axis.variable(planned) - axis.variable(true_end)).abs().min(1.0));
@@ -125,14 +132,14 @@ impl Flow {
     }
 }
 
-/// An element's start and duration, then the controls' shares at its two ends.
+/// An element's start and duration, then the controls' fractions at its two ends.
 fn inputs(model: &Model, plan: &Plan, element: usize) -> Vec<f64> {
-    let [first, last] = plan.mesh.knots_of(element).map(|knot| plan.shares_of(model, knot));
+    let [first, last] = plan.mesh.knots_of(element).map(|knot| plan.fractions_of(model, knot));
     [&model.timing(&plan.mesh, element), first, last].concat()
 }
 
-fn by_row(lanes: Vec<Vec<f64>>) -> Vec<f64> {
-    (0..lanes[0].len()).flat_map(|row| lanes.iter().map(move |lane| lane[row])).collect()
+fn by_row(batch: Vec<Vec<f64>>) -> Vec<f64> {
+    (0..batch[0].len()).flat_map(|row| batch.iter().map(move |member| member[row])).collect()
 }
 
 fn tamed(state: f64, coordinate: Coordinate) -> f64 {

@@ -51,7 +51,7 @@ pub(super) fn optimise(model: &Model, mut plan: Plan, iterations: usize, work: &
     let program = Program::new(model, &plan);
     let iterate = program.iterate(model, &plan);
     let mut application = application(iterate.multipliers.is_some(), iterations);
-    let adapter = Rc::new(RefCell::new(Adapter { program, iterate, values: None, slopes: None }));
+    let adapter = Rc::new(RefCell::new(Adapter { program, iterate, values: None, gradients: None }));
     let status = application.optimize_tnlp(adapter.clone());
     let Adapter { program, iterate, .. } = &mut *adapter.borrow_mut();
     program.adopt(model, iterate, &mut plan);
@@ -101,7 +101,7 @@ struct Adapter {
     /// The starting point, and afterwards the last one.
     iterate: Iterate,
     values: Cached<f64>,
-    slopes: Cached<Vec<f64>>,
+    gradients: Cached<Vec<f64>>,
 }
 
 fn write_entries(entries: impl Iterator<Item = (usize, usize)>, rows: &mut [Index], columns: &mut [Index]) {
@@ -152,7 +152,7 @@ impl TNLP for Adapter {
     }
 
     fn eval_grad_f(&mut self, point: &[f64], _: bool, gradient: &mut [f64]) -> bool {
-        gradient.copy_from_slice(&cached(&mut self.slopes, point, || self.program.slopes(point)).cost);
+        gradient.copy_from_slice(&cached(&mut self.gradients, point, || self.program.gradients(point)).cost);
         true
     }
 
@@ -162,7 +162,8 @@ impl TNLP for Adapter {
                 write_entries(self.program.jacobian_entries(), irow, jcol)
             }
             (SparsityRequest::Values { values }, Some(point)) => {
-                values.copy_from_slice(&cached(&mut self.slopes, point, || self.program.slopes(point)).constraints);
+                values
+                    .copy_from_slice(&cached(&mut self.gradients, point, || self.program.gradients(point)).constraints);
             }
             _ => return false,
         }

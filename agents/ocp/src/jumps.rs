@@ -1,5 +1,5 @@
 //! Finding jumps. The mesh needs an edge at each one in time. One in the objective is hidden from a solver that follows
-//! slopes, which would report a false optimum.
+//! gradients, which would report a false optimum.
 
 use odegym_envs::problem::{Objective, Problem};
 use odegym_envs::random::Stream;
@@ -9,11 +9,11 @@ use rand::RngExt;
 
 use crate::bisection::bisect;
 
-/// How many segments are searched at each of these multiples of the states' spreads. A goal may lie beyond all that
+/// How many segments are searched at each of these multiples of the states' scales. A goal may lie beyond all that
 /// arbitrary controls reach.
 const SEGMENTS: usize = 100;
 const REACHES: [f64; 3] = [2.0, 20.0, 2000.0];
-/// A step of this share of the objective's size along the segment is a jump.
+/// A step of this fraction of the objective's size along the segment is a jump.
 const JUMP: f64 = 1e-9;
 
 /// The inequalities anywhere in `roots`.
@@ -53,25 +53,25 @@ pub(super) fn in_objective(problem: &Problem) -> bool {
         return false;
     }
     let kernel = Kernel::new(&[std::slice::from_ref(&problem.time), &variables], &[&[objective], &switches]);
-    let mut generator = Stream::Survey.generator(&[0, 3]);
+    let mut generator = Stream::Probe.generator(&[0, 3]);
 
     REACHES.into_iter().cycle().take(SEGMENTS * REACHES.len()).any(|reach| {
         let states = problem
             .scales
             .states
             .iter()
-            .map(|spread| spread.centre - reach * spread.width..=spread.centre + reach * spread.width);
+            .map(|scale| scale.centre - reach * scale.width..=scale.centre + reach * scale.width);
         let ranges = states.chain(problem.controls.iter().map(|control| control.min..=control.max));
         let ends: Vec<[f64; 2]> = ranges.map(|range| [(); 2].map(|()| generator.random_range(range.clone()))).collect();
         let time = generator.random_range(0.0..problem.horizon);
-        let at = |share: f64| {
-            let point: Vec<f64> = ends.iter().map(|[from, to]| from + share * (to - from)).collect();
+        let at = |fraction: f64| {
+            let point: Vec<f64> = ends.iter().map(|[from, to]| from + fraction * (to - from)).collect();
             let (mut value, mut answers) = ([0.0], vec![0.0; switches.len()]);
             kernel.run(1, [&[time], &point], [&mut value, &mut answers]);
             (value[0], answers)
         };
         let (first, answers) = at(0.0);
-        bisect(|share| at(share).1 == answers, 0.0, 1.0)
+        bisect(|fraction| at(fraction).1 == answers, 0.0, 1.0)
             .is_some_and(|[near, far]| (at(near).0 - at(far).0).abs() > JUMP * first.abs().max(at(1.0).0.abs()))
     })
 }

@@ -3,7 +3,7 @@
 //!
 //! A `Model` holds the problem's equations on one element, with exact sparse derivatives. A `Program` lays them out
 //! over a `Mesh`, and its solution is a `Plan`. The `Planner` searches from several guesses on a coarse mesh, and
-//! `refine` divides the mesh until the judge confirms the result.
+//! `refine` divides the mesh until the evaluator confirms the result.
 
 mod bisection;
 mod flow;

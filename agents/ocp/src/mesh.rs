@@ -19,7 +19,7 @@ impl Mesh {
         let snap = |edge: f64| if (edge - edge.round()).abs() < RESOLUTION { edge.round() } else { edge };
         let mut edges: Vec<f64> = edges.into_iter().map(snap).collect();
         edges.sort_by(f64::total_cmp);
-        edges.dedup_by(|next, kept| *next - *kept < RESOLUTION);
+        edges.dedup_by(|next, last| *next - *last < RESOLUTION);
         let starts = &edges[..edges.len() - 1];
         let knots =
             if held { starts.iter().copied().filter(|edge| edge.fract() == 0.0).collect() } else { edges.clone() };

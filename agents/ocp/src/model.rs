@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use odegym_envs::problem::{Constraint, Problem, Spread, State};
+use odegym_envs::problem::{Constraint, Problem, Scale, State};
 use odegym_ode::Method;
 use odegym_symbolic::expr::{Expr, gradient, substitute};
 
@@ -11,7 +11,7 @@ use crate::mesh::Mesh;
 use crate::radau::Radau;
 use crate::terms::Terms;
 
-/// An element reads the clock this share of its length inside its ends, so that it sees one side of a jump in time.
+/// An element reads the clock this fraction of its length inside its ends, so that it sees one side of a jump in time.
 pub(super) const INSET: f64 = 1e-8;
 /// Stands in for zero under a logarithm.
 const SMALLEST: f64 = 1e-300;
@@ -51,14 +51,14 @@ impl Coordinate {
     /// The polynomial is always in the state itself, even where the variable is its logarithm. A state that rises from
     /// zero is then still smooth, while dividing by the state keeps the residual relative over any number of decades.
     fn defect(self, radau: &Radau, nodes: &[&Expr], point: usize, change: &Expr) -> Expr {
-        let slope = |value: &dyn Fn(usize) -> Expr| -> Expr {
-            (0..nodes.len()).map(|node| value(node) * radau.slope(node, radau.nodes[point])).sum()
+        let derivative = |value: &dyn Fn(usize) -> Expr| -> Expr {
+            (0..nodes.len()).map(|node| value(node) * radau.derivative(node, radau.nodes[point])).sum()
         };
         match self {
-            Self::Linear { width, .. } => slope(&|node| nodes[node].clone()) - change * width.recip(),
+            Self::Linear { width, .. } => derivative(&|node| nodes[node].clone()) - change * width.recip(),
             Self::Logarithmic { size } => {
                 let ratio = |node: usize| if node == point { 1.0.into() } else { (nodes[node] - nodes[point]).exp() };
-                slope(&ratio) - change * (-nodes[point]).exp() * size.recip()
+                derivative(&ratio) - change * (-nodes[point]).exp() * size.recip()
             }
         }
     }
@@ -69,15 +69,15 @@ pub(super) fn clock(start: &Expr, duration: &Expr, fraction: &Expr) -> Expr {
     start + duration * (fraction * (1.0 - 2.0 * INSET) + INSET)
 }
 
-/// The controls at `fraction` of an element, from their shares of their ranges at one knot (held) or at two.
-pub(super) fn controls(problem: &Problem, shares: &[Expr], fraction: &Expr) -> Vec<Expr> {
-    let (first, last) = shares.split_at(problem.controls.len());
-    let share = |index: usize| match last.get(index) {
+/// The controls at `fraction` of an element, from their fractions of their ranges at one knot (held) or at two.
+pub(super) fn controls(problem: &Problem, fractions: &[Expr], fraction: &Expr) -> Vec<Expr> {
+    let (first, last) = fractions.split_at(problem.controls.len());
+    let level = |index: usize| match last.get(index) {
         Some(last) => &first[index] * (1.0 - fraction) + last * fraction,
         None => first[index].clone(),
     };
     let controls = problem.controls.iter().enumerate();
-    controls.map(|(index, control)| share(index) * (control.max - control.min) + control.min).collect()
+    controls.map(|(index, control)| level(index) * (control.max - control.min) + control.min).collect()
 }
 
 /// `roots` at the given time, states and controls.
@@ -113,7 +113,7 @@ pub(super) struct Model {
 impl Model {
     /// With `logarithmic`, the variables of positive states are their logarithms.
     pub fn new(problem: &Arc<Problem>, held: bool, degree: usize, logarithmic: bool) -> Self {
-        let coordinate = |(state, &Spread { centre, width, size, .. }): (&State, &Spread)| {
+        let coordinate = |(state, &Scale { centre, width, size, .. }): (&State, &Scale)| {
             if logarithmic && state.positive {
                 Coordinate::Logarithmic { size }
             } else {
@@ -173,12 +173,12 @@ fn limits<'a>(problem: &'a Problem, coordinates: &[Coordinate]) -> (Vec<[f64; 2]
 
 fn reach(problem: &Problem) -> Vec<f64> {
     let start: Vec<Expr> = problem.starts.0.iter().map(|&[low, high]| low.midpoint(high).into()).collect();
-    let [lowest, highest] = [0.0, 1.0].map(|share| {
-        let controls = controls(problem, &vec![share.into(); problem.controls.len()], &0.0.into());
+    let [lowest, highest] = [0.0, 1.0].map(|fraction| {
+        let controls = controls(problem, &vec![fraction.into(); problem.controls.len()], &0.0.into());
         evaluate(problem, &problem.rates(), 0.0.into(), &start, &controls)
     });
     let changes = lowest.iter().zip(highest).map(|(low, high)| ((high - low) * problem.interval()).number());
-    changes.zip(&problem.scales.states).map(|(change, spread)| change.unwrap_or(0.0).abs().min(spread.width)).collect()
+    changes.zip(&problem.scales.states).map(|(change, scale)| change.unwrap_or(0.0).abs().min(scale.width)).collect()
 }
 
 /// A stiff state's defect is its error times the number of its time constants in an interval. These weights undo that.
@@ -186,17 +186,17 @@ fn defect_weights(problem: &Problem) -> Vec<f64> {
     if problem.solver.method != Method::Implicit {
         return vec![1.0; problem.states.len()];
     }
-    let own_slope = |state: &State| gradient(&state.rate, std::slice::from_ref(&state.variable.symbol)).remove(0);
-    let slopes: Vec<Expr> = problem.states.iter().map(own_slope).collect();
-    let centres: Vec<Expr> = problem.scales.states.iter().map(|spread| spread.centre.into()).collect();
+    let own_derivative = |state: &State| gradient(&state.rate, std::slice::from_ref(&state.variable.symbol)).remove(0);
+    let gradients: Vec<Expr> = problem.states.iter().map(own_derivative).collect();
+    let centres: Vec<Expr> = problem.scales.states.iter().map(|scale| scale.centre.into()).collect();
     let midway = controls(problem, &vec![0.5.into(); problem.controls.len()], &0.0.into());
-    let weight = |slope: &Expr| {
-        slope
+    let weight = |derivative: &Expr| {
+        derivative
             .number()
-            .filter(|slope| slope.is_finite())
-            .map_or(1.0, |slope| (1.0 + slope.abs() * problem.interval()).recip())
+            .filter(|derivative| derivative.is_finite())
+            .map_or(1.0, |derivative| (1.0 + derivative.abs() * problem.interval()).recip())
     };
-    evaluate(problem, &slopes, 0.0.into(), &centres, &midway).iter().map(weight).collect()
+    evaluate(problem, &gradients, 0.0.into(), &centres, &midway).iter().map(weight).collect()
 }
 
 fn states(coordinates: &[Coordinate], variables: &[Expr]) -> Vec<Expr> {
@@ -213,14 +213,14 @@ fn element(
     let count = coordinates.len();
     let (start, duration) = (Expr::symbol("start"), Expr::symbol("duration"));
     let nodes = Expr::symbols("state", count * radau.nodes.len());
-    let shares = Expr::symbols("share", problem.controls.len() * if held { 1 } else { 2 });
+    let fractions = Expr::symbols("fraction", problem.controls.len() * if held { 1 } else { 2 });
     let excesses = path.iter().map(|constraint| constraint.excess()).collect();
     let roots = [problem.rates(), vec![problem.objective.running.clone()], excesses].concat();
     let (weights, mut integral, mut constraints) = (defect_weights(problem), Expr::from(0.0), Vec::new());
     for (point, weight) in (1..).zip(&radau.weights) {
         let (fraction, states) = (radau.nodes[point].into(), states(coordinates, &nodes[point * count..]));
         let time = clock(&start, &duration, &fraction);
-        let values = evaluate(problem, &roots, time, &states, &controls(problem, &shares, &fraction));
+        let values = evaluate(problem, &roots, time, &states, &controls(problem, &fractions, &fraction));
         for (index, coordinate) in coordinates.iter().enumerate() {
             let nodes: Vec<&Expr> = nodes.iter().skip(index).step_by(count).collect();
             constraints
@@ -230,17 +230,17 @@ fn element(
         constraints.extend(values[count + 1..].iter().map(|excess| (excess.clone(), false)));
     }
     let cost = integral * &duration;
-    Arc::new(Terms::new(&[start, duration], &[nodes, shares].concat(), cost, constraints))
+    Arc::new(Terms::new(&[start, duration], &[nodes, fractions].concat(), cost, constraints))
 }
 
 fn instant(problem: &Problem, coordinates: &[Coordinate], objective: &Expr, limits: &[&Constraint]) -> Arc<Terms> {
     let (time, weight) = (Expr::symbol("t"), Expr::symbol("weight"));
-    let (variables, shares) =
-        (Expr::symbols("state", coordinates.len()), Expr::symbols("share", problem.controls.len()));
+    let (variables, fractions) =
+        (Expr::symbols("state", coordinates.len()), Expr::symbols("fraction", problem.controls.len()));
     let roots: Vec<Expr> = [objective.clone()].into_iter().chain(limits.iter().map(|limit| limit.excess())).collect();
-    let controls = controls(problem, &shares, &0.0.into());
+    let controls = controls(problem, &fractions, &0.0.into());
     let values = evaluate(problem, &roots, time.clone(), &states(coordinates, &variables), &controls);
     let cost = &values[0] * &weight * problem.objective.goal.cost_sign();
     let constraints = values[1..].iter().cloned().zip(limits.iter().map(|limit| limit.is_equality())).collect();
-    Arc::new(Terms::new(&[time, weight], &[variables, shares].concat(), cost, constraints))
+    Arc::new(Terms::new(&[time, weight], &[variables, fractions].concat(), cost, constraints))
 }

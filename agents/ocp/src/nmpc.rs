@@ -8,7 +8,7 @@ use odegym_envs::problem::Problem;
 use odegym_envs::settings;
 use odegym_envs::simulator::{Feedback, View};
 use odegym_envs::task::Task;
-use odegym_symbolic::lanes::{of_lane, set_lane};
+use odegym_symbolic::batch::{of_member, set_member};
 use rayon::prelude::*;
 use serde_json::json;
 
@@ -34,7 +34,7 @@ settings! {
     }
 }
 
-/// NMPC with its own model, which need not be the plant that it is judged on.
+/// NMPC with its own model, which need not be the plant that it is evaluated on.
 pub struct NmpcPolicy {
     settings: Nmpc,
     model: Arc<Problem>,
@@ -149,17 +149,17 @@ struct Controller<'a> {
 
 impl Feedback for Controller<'_> {
     fn act(&mut self, view: &View, controls: &mut [f64]) {
-        let (policy, lanes) = (self.policy, view.time.len());
-        self.episodes.resize(lanes, None);
-        let decide = |(lane, episode): (usize, &mut Option<Episode>)| {
-            let step = ((view.time[lane] / policy.model.interval()).round() as usize).min(policy.model.steps - 1);
-            policy.decide(episode, step, &of_lane(view.states, lane, lanes).collect::<Vec<_>>())
+        let (policy, batch) = (self.policy, view.time.len());
+        self.episodes.resize(batch, None);
+        let decide = |(member, episode): (usize, &mut Option<Episode>)| {
+            let step = ((view.time[member] / policy.model.interval()).round() as usize).min(policy.model.steps - 1);
+            policy.decide(episode, step, &of_member(view.states, member, batch).collect::<Vec<_>>())
         };
         let decisions: Vec<_> = self.episodes.par_iter_mut().enumerate().map(decide).collect();
         controls.fill(f64::NAN);
-        for (lane, decision) in decisions.into_iter().enumerate() {
+        for (member, decision) in decisions.into_iter().enumerate() {
             match decision {
-                Ok(values) => set_lane(controls, lane, lanes, values),
+                Ok(values) => set_member(controls, member, batch, values),
                 Err(reason) => self.failure = self.failure.take().or(Some(reason)),
             }
         }

@@ -6,7 +6,7 @@ use odegym_envs::policy::{Interface, Policy, Profile, Stored};
 use odegym_envs::problem::Problem;
 use odegym_envs::simulator::{Feedback, View};
 use odegym_envs::task::Task;
-use odegym_symbolic::lanes::{of_lane, set_lane};
+use odegym_symbolic::batch::{of_member, set_member};
 use rayon::prelude::*;
 
 use crate::settings::Oracle;
@@ -29,8 +29,8 @@ impl PerStart {
         if view.time.iter().any(|&time| time != 0.0) {
             return Err("the oracle must be shown the states at t = 0 first".into());
         }
-        let solve = |lane: usize| {
-            let start: Vec<f64> = of_lane(view.states, lane, view.time.len()).collect();
+        let solve = |member: usize| {
+            let start: Vec<f64> = of_member(view.states, member, view.time.len()).collect();
             let solution = self.settings.solve(&self.problem, &start, self.seed);
             solution.and_then(Solution::in_open_loop).map_err(|error| format!("from the start {start:?}, {error}"))
         };
@@ -62,7 +62,7 @@ impl Policy for PerStart {
 
 struct Player<'a> {
     policy: &'a PerStart,
-    /// One for each lane, once the starts have been seen.
+    /// One for each member, once the starts have been seen.
     profiles: Option<Result<Vec<Profile>, String>>,
 }
 
@@ -71,8 +71,8 @@ impl Feedback for Player<'_> {
         let Ok(profiles) = self.profiles.get_or_insert_with(|| self.policy.profiles(view)) else {
             return controls.fill(f64::NAN);
         };
-        for (lane, (profile, &time)) in profiles.iter().zip(view.time).enumerate() {
-            set_lane(controls, lane, view.time.len(), profile.at(time));
+        for (member, (profile, &time)) in profiles.iter().zip(view.time).enumerate() {
+            set_member(controls, member, view.time.len(), profile.at(time));
         }
     }
 

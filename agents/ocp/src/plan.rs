@@ -21,8 +21,8 @@ pub(crate) struct Plan {
     pub(super) mesh: Mesh,
     /// The states at the start and then at each collocation point, a point at a time.
     pub(super) states: Vec<f64>,
-    /// The controls at each knot, as shares of their ranges.
-    pub(super) shares: Vec<f64>,
+    /// The controls at each knot, as fractions of their ranges.
+    pub(super) fractions: Vec<f64>,
     pub(super) multipliers: Option<Multipliers>,
     /// The program's own value of the cost, once it is solved.
     pub(super) cost: f64,
@@ -44,20 +44,20 @@ impl Plan {
         &self.states[element * model.radau.degree() * states..][..states]
     }
 
-    pub(super) fn shares_of(&self, model: &Model, knot: usize) -> &[f64] {
+    pub(super) fn fractions_of(&self, model: &Model, knot: usize) -> &[f64] {
         let (_, controls) = model.sizes();
-        &self.shares[knot * controls..][..controls]
+        &self.fractions[knot * controls..][..controls]
     }
 
-    fn shares_at(&self, model: &Model, position: f64) -> impl Iterator<Item = f64> {
+    fn fractions_at(&self, model: &Model, position: f64) -> impl Iterator<Item = f64> {
         let (element, fraction) = self.mesh.locate(position);
-        let [first, last] = self.mesh.knots_of(element).map(|knot| self.shares_of(model, knot));
+        let [first, last] = self.mesh.knots_of(element).map(|knot| self.fractions_of(model, knot));
         first.iter().zip(last).map(move |(first, last)| first + fraction * (last - first))
     }
 
     pub(super) fn controls_at(&self, model: &Model, position: f64) -> impl Iterator<Item = f64> {
-        let shares = self.shares_at(model, position).zip(&model.problem.controls);
-        shares.map(|(share, control)| control.at_share(share))
+        let fractions = self.fractions_at(model, position).zip(&model.problem.controls);
+        fractions.map(|(fraction, control)| control.at_fraction(fraction))
     }
 
     /// This plan with each control moved by a tenth of its range, and each state by a tenth of what it covers or could.
@@ -69,8 +69,8 @@ impl Plan {
         };
         let ranges: Vec<f64> = (0..count).map(range).collect();
         let states = self.states.iter().zip(ranges.iter().cycle()).map(|(state, range)| state + 0.1 * range).collect();
-        let shares = self.shares.iter().map(|share| share + 0.1_f64.copysign(0.5 - share)).collect();
-        Self { mesh: self.mesh.clone(), states, shares, multipliers: None, ..*self }
+        let fractions = self.fractions.iter().map(|fraction| fraction + 0.1_f64.copysign(0.5 - fraction)).collect();
+        Self { mesh: self.mesh.clone(), states, fractions, multipliers: None, ..*self }
     }
 
     pub(super) fn profile(&self, model: &Model) -> Profile {
@@ -95,9 +95,9 @@ impl Plan {
                 states.push(if undefined { known[radau.degree() * count + index] } else { value });
             }
         }
-        let shares = mesh.knots.iter().flat_map(|&knot| self.shares_at(model, knot)).collect();
+        let fractions = mesh.knots.iter().flat_map(|&knot| self.fractions_at(model, knot)).collect();
         let multipliers = self.multipliers.as_ref().map(|known| self.moved_multipliers(model, known, &mesh));
-        Self { mesh, states, shares, multipliers, ..*self }
+        Self { mesh, states, fractions, multipliers, ..*self }
     }
 
     /// Each element takes the multipliers of the one that its middle lay in. Those of equations are costates, which

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use odegym_envs::evaluation::Work;
 use odegym_envs::policy::Profile;
-use odegym_envs::problem::{Constraint, Problem, Spread, random_profile};
+use odegym_envs::problem::{Constraint, Problem, Scale, random_profile};
 use odegym_envs::random::Stream;
 use odegym_symbolic::expr::Expr;
 
@@ -16,18 +16,18 @@ use crate::model::Model;
 use crate::plan::Plan;
 use crate::settings::Oracle;
 
-/// Two optima whose costs differ by less than this share are taken to be one.
+/// Two optima whose costs differ by less than this fraction are taken to be one.
 const SAME_OPTIMUM: f64 = 1e-4;
 /// How many times smaller than its scale a cost may be.
 const SCALE_SLACK: f64 = 20.0;
-/// A cost below this share of the problem's typical objective counts as zero.
+/// A cost below this fraction of the problem's typical objective counts as zero.
 const SMALLEST_SCALE: f64 = 1e-20;
 /// The most parts that an element is divided into at once.
 const MAX_PARTS: f64 = 6.0;
-/// What an element may be off by where no judge is asked. The violation is a tenth of the feasibility tolerance.
-const UNJUDGED: Flaws = Flaws { error: 1e-3, violation: 1e-4 };
+/// What an element may be off by where no evaluator is asked. The violation is a tenth of the feasibility tolerance.
+const UNCONFIRMED: Flaws = Flaws { error: 1e-3, violation: 1e-4 };
 /// Where constraints are softened, the mean square of the violations costs this many typical objectives.
-const PRICE_OF_VIOLATION: f64 = 1e3;
+const VIOLATION_PENALTY: f64 = 1e3;
 
 /// A problem compiled for collocation. Clones share the machine code.
 #[derive(Clone)]
@@ -40,14 +40,14 @@ pub(crate) struct Planner {
 
 impl Planner {
     /// The planners of a nominal `problem`, to try in turn. Logarithms suit positive states unless they stay at zero, or
-    /// reach it. A state that ran away in the survey may grow under the best controls too, or be held near its modest size.
+    /// reach it. A state that ran away in the probe rollouts may grow under the best controls too, or be held near its nominal scale.
     pub fn each(settings: &Oracle, problem: &Arc<Problem>) -> impl Iterator<Item = Self> {
         let logarithmic = problem.states.iter().any(|state| state.positive).then(|| (problem.clone(), true));
         let held_down = problem.scales.states.iter().any(has_run_away).then(|| {
             let mut problem = Problem::clone(problem);
-            problem.scales.objective = problem.scales.modest_objective;
-            for spread in problem.scales.states.iter_mut().filter(|spread| has_run_away(spread)) {
-                *spread = Spread { centre: 0.0, width: spread.modest, size: spread.modest, ..*spread };
+            problem.scales.objective = problem.scales.nominal_objective;
+            for scale in problem.scales.states.iter_mut().filter(|scale| has_run_away(scale)) {
+                *scale = Scale { centre: 0.0, width: scale.nominal, size: scale.nominal, ..*scale };
             }
             (Arc::new(problem), false)
         });
@@ -67,9 +67,9 @@ impl Planner {
     /// The planner that pays for violations instead of forbidding them; `None` if there are no constraints.
     pub fn softened(&self) -> Option<Self> {
         let hard = Some(&*self.model.problem).filter(|problem| problem.is_constrained())?;
-        let price = PRICE_OF_VIOLATION * hard.objective.goal.cost_sign() * hard.scales.modest_objective;
+        let coefficient = VIOLATION_PENALTY * hard.objective.goal.cost_sign() * hard.scales.nominal_objective;
         let penalty = |limits: &[Constraint]| -> Expr {
-            limits.iter().map(|limit| price * limit.violation().max(0.0).pow(2.0)).sum()
+            limits.iter().map(|limit| coefficient * limit.violation().max(0.0).pow(2.0)).sum()
         };
         let mut soft = hard.unconstrained();
         soft.objective.running = &hard.objective.running + penalty(&hard.path_constraints) / hard.horizon;
@@ -117,14 +117,14 @@ impl Planner {
     pub(super) fn search(&mut self, mesh: &Mesh, start: &[f64], seed: u64) -> Result<Vec<Plan>, String> {
         let (mut optima, mut failure) = (Vec::new(), None);
         for guess in 0..self.settings.guesses {
-            let shares = guessed_shares(mesh.knots.len(), self.model.sizes().1, seed, guess);
-            match self.descend(mesh.clone(), start, shares) {
+            let fractions = guessed_fractions(mesh.knots.len(), self.model.sizes().1, seed, guess);
+            match self.descend(mesh.clone(), start, fractions) {
                 Ok(plan) => optima.push(plan),
                 Err(reason) => failure = failure.or(Some(reason)),
             }
         }
         optima.sort_by(|a, b| a.cost.total_cmp(&b.cost));
-        optima.dedup_by(|next, kept| next.cost - kept.cost <= SAME_OPTIMUM * kept.magnitude);
+        optima.dedup_by(|next, last| next.cost - last.cost <= SAME_OPTIMUM * last.magnitude);
         failure.filter(|_| optima.is_empty()).map_or(Ok(optima), Err)
     }
 
@@ -134,12 +134,12 @@ impl Planner {
         let mesh = Mesh::even(&(0..problem.steps), problem.steps, &self.model.jumps, self.model.held);
         let values =
             mesh.knots.iter().flat_map(|&knot| profile.at(problem.time_after(knot + 0.5)).zip(&problem.controls));
-        let shares = values.map(|(value, control)| (value - control.min) / (control.max - control.min)).collect();
-        self.descend(mesh, start, shares)
+        let fractions = values.map(|(value, control)| (value - control.min) / (control.max - control.min)).collect();
+        self.descend(mesh, start, fractions)
     }
 
-    fn descend(&mut self, mesh: Mesh, start: &[f64], shares: Vec<f64>) -> Result<Plan, String> {
-        let plan = self.flow.guess(&self.model, mesh, start, shares).ok_or("a positive state stays at zero")?;
+    fn descend(&mut self, mesh: Mesh, start: &[f64], fractions: Vec<f64>) -> Result<Plan, String> {
+        let plan = self.flow.guess(&self.model, mesh, start, fractions).ok_or("a positive state stays at zero")?;
         self.optimise_in_scale(plan)
     }
 
@@ -180,7 +180,7 @@ impl Planner {
             self.optimise(previous.moved(&self.model, previous.mesh.completed(window, &self.model.jumps), start))?;
         for _ in 0..self.settings.refinements {
             let flaws = self.flaws(&plan);
-            let mesh = plan.mesh.split(&self.parts(&flaws, UNJUDGED));
+            let mesh = plan.mesh.split(&self.parts(&flaws, UNCONFIRMED));
             if mesh.elements() == plan.mesh.elements() || mesh.is_too_fine() {
                 break;
             }
@@ -196,14 +196,14 @@ impl Planner {
     }
 }
 
-/// Whether a state's spread is so wide that errors on its scale say nothing of a well-controlled state.
-fn has_run_away(spread: &Spread) -> bool {
-    spread.width > 100.0 * spread.modest
+/// Whether a state's scale is so wide that errors on its scale say nothing of a well-controlled state.
+fn has_run_away(scale: &Scale) -> bool {
+    scale.width > 100.0 * scale.nominal
 }
 
 /// The first guess keeps every control midway, the second lets it rise across its range, and the third lets it fall. Each
 /// further one draws new controls along the way, once more often than the last.
-fn guessed_shares(knots: usize, controls: usize, seed: u64, guess: usize) -> Vec<f64> {
+fn guessed_fractions(knots: usize, controls: usize, seed: u64, guess: usize) -> Vec<f64> {
     let level =
         |knot: usize| [0.5, (knot as f64 + 0.5) / knots as f64, 1.0 - (knot as f64 + 0.5) / knots as f64][guess];
     if guess < 3 {

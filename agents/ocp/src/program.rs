@@ -1,6 +1,6 @@
 //! The nonlinear program of one mesh: the model's terms, laid out over the variables.
 //!
-//! The variables are those of [`Plan::states`] followed by [`Plan::shares`]. The start is fixed by its bounds.
+//! The variables are those of [`Plan::states`] followed by [`Plan::fractions`]. The start is fixed by its bounds.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,16 +12,16 @@ use crate::model::{INSET, Model};
 use crate::plan::{Multipliers, Plan};
 use crate::terms::Terms;
 
-/// The cost is scaled to about this, which gives each element's share a gradient of order one.
+/// The cost is scaled to about this, which gives each element's part a gradient of order one.
 const SCALED_COST: f64 = 100.0;
 
 /// One use of some terms: their two parameters, and the indices of their variables.
 type Site = ([f64; 2], Vec<usize>);
 
-/// All the uses of some terms, one in each lane. Its constraints are numbered a lane at a time.
+/// All the uses of some terms, one in each member. Its constraints are numbered a member at a time.
 struct Block {
     terms: Arc<Terms>,
-    lanes: usize,
+    batch: usize,
     parameters: Vec<f64>,
     variables: Vec<usize>,
     rows: Range<usize>,
@@ -32,7 +32,7 @@ impl Block {
         let variables = sites.first().map_or(0, |(_, variables)| variables.len());
         Self {
             terms: terms.clone(),
-            lanes: sites.len(),
+            batch: sites.len(),
             parameters: (0..2).flat_map(|row| sites.iter().map(move |site| site.0[row])).collect(),
             variables: (0..variables).flat_map(|row| sites.iter().map(move |site| site.1[row])).collect(),
             rows: first_row..first_row + sites.len() * terms.equalities.len(),
@@ -44,19 +44,19 @@ impl Block {
     }
 
     fn run(&self, kernel: &Kernel, rows: usize, point: &[f64]) -> Vec<f64> {
-        let mut values = vec![0.0; rows * self.lanes];
-        kernel.run(self.lanes, [&self.parameters, &self.gather(point)], [&mut values]);
+        let mut values = vec![0.0; rows * self.batch];
+        kernel.run(self.batch, [&self.parameters, &self.gather(point)], [&mut values]);
         values
     }
 
-    /// The constraint that each lane's `output` is.
+    /// The constraint that each member's `output` is.
     fn rows_of(&self, output: usize) -> impl Iterator<Item = usize> {
         self.rows.clone().skip(output - 1).step_by(self.terms.equalities.len())
     }
 
-    /// The program's variable that each lane's `variable` is.
+    /// The program's variable that each member's `variable` is.
     fn columns_of(&self, variable: usize) -> impl Iterator<Item = usize> {
-        self.variables[variable * self.lanes..][..self.lanes].iter().copied()
+        self.variables[variable * self.batch..][..self.batch].iter().copied()
     }
 }
 
@@ -96,11 +96,12 @@ impl Program {
             equalities.extend(terms.equalities.repeat(sites.len()));
         }
         let (element_rows, final_rows) = (blocks[0].rows.clone(), blocks[blocks.len() - 1].rows.clone());
-        blocks.retain(|block| block.lanes > 0);
+        blocks.retain(|block| block.batch > 0);
         let points = plan.mesh.elements() * model.radau.degree();
         let start =
             model.coordinates.iter().zip(&plan.states).map(|(coordinate, &state)| [coordinate.variable(state); 2]);
-        let bounds = start.chain(model.limits.repeat(points)).chain(plan.shares.iter().map(|_| [0.0, 1.0])).collect();
+        let bounds =
+            start.chain(model.limits.repeat(points)).chain(plan.fractions.iter().map(|_| [0.0, 1.0])).collect();
         let (cost_factor, points) = (SCALED_COST / plan.cost_scale, points as u64);
         Self { blocks, element_rows, final_rows, cost_factor, points, bounds, equalities, work: Work::default() }
     }
@@ -109,7 +110,7 @@ impl Program {
     pub fn iterate(&self, model: &Model, plan: &Plan) -> Iterate {
         let states = plan.states.iter().zip(model.coordinates.iter().cycle());
         let variables =
-            states.map(|(&state, coordinate)| coordinate.variable(state)).chain(plan.shares.iter().copied());
+            states.map(|(&state, coordinate)| coordinate.variable(state)).chain(plan.fractions.iter().copied());
         let scaled = |values: &[f64]| values.iter().map(|value| value * self.cost_factor).collect::<Vec<f64>>();
         let multipliers = plan.multipliers.as_ref().map(|known| {
             let mut rows = known.elements.clone();
@@ -123,10 +124,10 @@ impl Program {
 
     /// Writes a solution of this program into `plan`.
     pub fn adopt(&mut self, model: &Model, solution: &Iterate, plan: &mut Plan) {
-        let (states, shares) = solution.variables.split_at(plan.states.len());
+        let (states, fractions) = solution.variables.split_at(plan.states.len());
         let states = plan.states.iter_mut().zip(states).zip(model.coordinates.iter().cycle());
         states.skip(model.coordinates.len()).for_each(|((state, &variable), axis)| *state = axis.state(variable));
-        plan.shares.copy_from_slice(shares);
+        plan.fractions.copy_from_slice(fractions);
         plan.cost = self.values(&solution.variables).cost / self.cost_factor;
         // An optimum may be zero, so its size needs a floor. The problem's typical objective would not do: under
         // unstable dynamics that is many decades above the optimum.
@@ -146,8 +147,8 @@ impl Program {
         let (mut cost, mut constraints) = (0.0, vec![0.0; self.equalities.len()]);
         for block in &self.blocks {
             let values = block.run(&block.terms.values, 1 + block.terms.equalities.len(), point);
-            cost += values[..block.lanes].iter().sum::<f64>() * self.cost_factor;
-            for (output, values) in values.chunks(block.lanes).enumerate().skip(1) {
+            cost += values[..block.batch].iter().sum::<f64>() * self.cost_factor;
+            for (output, values) in values.chunks(block.batch).enumerate().skip(1) {
                 block.rows_of(output).zip(values).for_each(|(row, &value)| constraints[row] = value);
             }
         }
@@ -155,7 +156,7 @@ impl Program {
     }
 
     /// The cost's gradient, and the constraints' derivatives in the order of [`Program::jacobian_entries`].
-    pub fn slopes(&mut self, point: &[f64]) -> Evaluation<Vec<f64>> {
+    pub fn gradients(&mut self, point: &[f64]) -> Evaluation<Vec<f64>> {
         self.work.derivative_evaluations += self.points;
         let (mut cost, mut constraints) = (vec![0.0; point.len()], Vec::new());
         for block in &self.blocks {
@@ -164,7 +165,7 @@ impl Program {
             let columns =
                 jacobian.entries[..*cost_entries].iter().flat_map(|&(_, variable)| block.columns_of(variable));
             columns.zip(&values).for_each(|(column, value)| cost[column] += value * self.cost_factor);
-            constraints.extend_from_slice(&values[cost_entries * block.lanes..]);
+            constraints.extend_from_slice(&values[cost_entries * block.batch..]);
         }
         Evaluation { cost, constraints }
     }
@@ -173,11 +174,11 @@ impl Program {
     pub fn hessian(&mut self, point: &[f64], cost_weight: f64, multipliers: &[f64], mut values: &mut [f64]) {
         self.work.derivative_evaluations += self.points;
         for block in &self.blocks {
-            let (hessian, mut weights) = (&block.terms.hessian, vec![cost_weight * self.cost_factor; block.lanes]);
+            let (hessian, mut weights) = (&block.terms.hessian, vec![cost_weight * self.cost_factor; block.batch]);
             let rows = (1..=block.terms.equalities.len()).flat_map(|output| block.rows_of(output));
             weights.extend(rows.map(|row| multipliers[row]));
-            hessian.kernel.run(block.lanes, [&block.parameters, &block.gather(point), &weights], [values]);
-            values = &mut values[hessian.entries.len() * block.lanes..];
+            hessian.kernel.run(block.batch, [&block.parameters, &block.gather(point), &weights], [values]);
+            values = &mut values[hessian.entries.len() * block.batch..];
         }
     }
 

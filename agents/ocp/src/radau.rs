@@ -32,8 +32,8 @@ impl Radau {
         self.factors(index, fraction, index)
     }
 
-    /// The slope of that polynomial.
-    pub fn slope(&self, index: usize, fraction: f64) -> f64 {
+    /// The derivative of that polynomial.
+    pub fn derivative(&self, index: usize, fraction: f64) -> f64 {
         let others = (0..self.nodes.len()).filter(|&other| other != index);
         others.map(|other| self.factors(index, fraction, other) / (self.nodes[index] - self.nodes[other])).sum()
     }

@@ -1,4 +1,4 @@
-//! From a coarse optimum to one that the judge confirms.
+//! From a coarse optimum to one that the evaluator confirms.
 
 use odegym_envs::evaluation::{Score, Scorer, Work};
 use odegym_envs::policy::Profile;
@@ -10,9 +10,9 @@ use crate::plan::Plan;
 use crate::planner::Planner;
 use crate::solution::Solution;
 
-/// A coarse optimum is refined too if its cost is within this share of the best one's.
+/// A coarse optimum is refined too if its cost is within this fraction of the best one's.
 const CONTENDER: f64 = 0.02;
-/// One refinement aims at no less than this share of the worst error. Under unstable dynamics one bad element can
+/// One refinement aims at no less than this fraction of the worst error. Under unstable dynamics one bad element can
 /// cause any disagreement, and dividing all the others would be wasted.
 const DEEPEST_CUT: f64 = 0.01;
 /// Dynamics that amplify the elements' errors this many times over cannot be followed without feedback.
@@ -21,16 +21,16 @@ const UNSTABLE: f64 = 1e4;
 /// The best profile that the guesses lead to, or that `hint` does.
 pub(super) fn best(
     planner: &mut Planner,
-    judge: &mut Scorer,
+    evaluator: &mut Scorer,
     start: &[f64],
     seed: u64,
     hint: Option<&Profile>,
 ) -> Result<Solution, String> {
     let [coarse, fine] = planner.first_meshes(&(0..planner.model.problem.steps));
-    let found =
-        best_from(planner, judge, &coarse, start, seed).or_else(|_| best_from(planner, judge, &fine, start, seed));
+    let found = best_from(planner, evaluator, &coarse, start, seed)
+        .or_else(|_| best_from(planner, evaluator, &fine, start, seed));
     let Some(Ok(plan)) = hint.map(|profile| planner.follow(profile, start)) else { return found };
-    better(found, confirm(planner, judge, plan), planner.model.problem.objective.goal)
+    better(found, confirm(planner, evaluator, plan), planner.model.problem.objective.goal)
 }
 
 fn better(best: Result<Solution, String>, next: Result<Solution, String>, goal: Goal) -> Result<Solution, String> {
@@ -43,7 +43,7 @@ fn better(best: Result<Solution, String>, next: Result<Solution, String>, goal: 
 
 fn best_from(
     planner: &mut Planner,
-    judge: &mut Scorer,
+    evaluator: &mut Scorer,
     mesh: &Mesh,
     start: &[f64],
     seed: u64,
@@ -52,26 +52,26 @@ fn best_from(
     let mut optima = planner.search(mesh, start, seed)?.into_iter();
     let first = optima.next().expect("a search that succeeds has an optimum");
     let reach = first.cost + CONTENDER * first.magnitude;
-    let mut best = confirm(planner, judge, first);
+    let mut best = confirm(planner, evaluator, first);
     for plan in optima {
         if best.is_ok() && plan.cost > reach {
             break;
         }
-        best = better(best, confirm(planner, judge, plan), goal);
+        best = better(best, confirm(planner, evaluator, plan), goal);
     }
     best
 }
 
-/// Refines until the judge agrees with the program and finds it feasible, and continuous controls stop improving.
-fn confirm(planner: &mut Planner, judge: &mut Scorer, mut plan: Plan) -> Result<Solution, String> {
+/// Refines until the evaluator agrees with the program and finds it feasible, and continuous controls stop improving.
+fn confirm(planner: &mut Planner, evaluator: &mut Scorer, mut plan: Plan) -> Result<Solution, String> {
     let (model, tolerance) = (planner.model.clone(), planner.settings.tolerance);
-    let mut judged = |plan: &Plan| {
+    let mut evaluated = |plan: &Plan| {
         let profile = plan.profile(&model);
-        let score = judge.score(&profile).map_err(|error| format!("under its controls {error}"))?;
+        let score = evaluator.score(&profile).map_err(|error| format!("under its controls {error}"))?;
         Ok(Solution { profile, score, needs_feedback: false, work: Work::default() })
     };
     if planner.settings.refinements == 0 {
-        return judged(&plan);
+        return evaluated(&plan);
     }
     let mut mesh = plan.mesh.completed(&plan.mesh.window(), &model.jumps);
     if !model.held && mesh.elements() < 2 * plan.mesh.elements() {
@@ -86,7 +86,7 @@ fn confirm(planner: &mut Planner, judge: &mut Scorer, mut plan: Plan) -> Result<
         let flaws = planner.flaws(&plan);
         let worst = |flaw: fn(&Flaws) -> f64| flaws.iter().map(flaw).fold(0.0, f64::max);
 
-        let verdict = judged(&plan);
+        let verdict = evaluated(&plan);
         let (disagreement, violation) = verdict.as_ref().map_or((1.0, 0.0), |Solution { score, .. }| {
             (
                 (model.problem.objective.goal.cost_sign() * score.objective - plan.cost).abs() / magnitude,
@@ -97,7 +97,7 @@ fn confirm(planner: &mut Planner, judge: &mut Scorer, mut plan: Plan) -> Result<
             Err(reason) => reason,
             Ok(_) if violation > tolerance => format!("its controls violate a constraint by {violation:.1e}"),
             Ok(_) if disagreement > tolerance => {
-                format!("simulation changes its objective by a share of {disagreement:.1e}")
+                format!("simulation changes its objective by a fraction of {disagreement:.1e}")
             }
             Ok(_) if improving => "its objective is still changing".into(),
             confirmed => return confirmed,
@@ -107,20 +107,19 @@ fn confirm(planner: &mut Planner, judge: &mut Scorer, mut plan: Plan) -> Result<
         let (local_violation, errors) =
             (worst(|flaws| flaws.violation), flaws.iter().map(|flaws| flaws.error).sum::<f64>());
         let drift = disagreement.max(violation - 1.5 * local_violation);
-        // Errors are measured on the states' spreads, which an unstable plant inflates.
-        let inflation =
-            model.problem.scales.states.iter().map(|spread| spread.width / spread.modest).fold(1.0, f64::max);
+        // Errors are measured on the states' scales, which an unstable plant inflates.
+        let inflation = model.problem.scales.states.iter().map(|scale| scale.width / scale.nominal).fold(1.0, f64::max);
         let unstable = inflation * errors <= tolerance && drift > tolerance.max(UNSTABLE * errors);
         if unstable && !improving && local_violation <= tolerance {
             let score = Score::new(vec![model.problem.objective.goal.cost_sign() * plan.cost], &[local_violation]);
             return Ok(Solution { profile: plan.profile(&model), score, needs_feedback: true, work: Work::default() });
         }
-        let share = (tolerance / (8.0 * drift)).max(DEEPEST_CUT);
+        let fraction = (tolerance / (8.0 * drift)).max(DEEPEST_CUT);
         let error =
-            if drift > tolerance / 2.0 && !unstable { share * worst(|flaws| flaws.error) } else { f64::INFINITY };
+            if drift > tolerance / 2.0 && !unstable { fraction * worst(|flaws| flaws.error) } else { f64::INFINITY };
         let mut parts = planner.parts(&flaws, Flaws { error, violation: tolerance / 2.0 });
         if improving {
-            divide_at_bends(&plan, model.sizes().1, &mut parts);
+            divide_where_curved(&plan, model.sizes().1, &mut parts);
         }
         mesh = plan.mesh.split(&parts);
         if mesh.is_too_fine() {
@@ -131,18 +130,19 @@ fn confirm(planner: &mut Planner, judge: &mut Scorer, mut plan: Plan) -> Result<
 }
 
 /// Halves the elements beside the knots where continuous controls are furthest from a straight line.
-fn divide_at_bends(plan: &Plan, controls: usize, parts: &mut [usize]) {
-    let bend = |(element, shares): (usize, &[f64])| {
+fn divide_where_curved(plan: &Plan, controls: usize, parts: &mut [usize]) {
+    let curvature = |(element, fractions): (usize, &[f64])| {
         let (before, after) = (plan.mesh.length(element), plan.mesh.length(element + 1));
         let area = |index: usize| {
-            let [first, middle, last] = [0, 1, 2].map(|knot| shares[knot * controls + index]);
+            let [first, middle, last] = [0, 1, 2].map(|knot| fractions[knot * controls + index]);
             (after * (middle - first) - before * (last - middle)).abs()
         };
         (0..controls).map(area).fold(0.0, f64::max)
     };
-    let bends: Vec<f64> = plan.shares.windows(3 * controls).step_by(controls).enumerate().map(bend).collect();
-    let sharpest = bends.iter().copied().fold(0.0, f64::max);
-    for (element, _) in bends.iter().enumerate().filter(|&(_, &bend)| bend > 0.05 * sharpest) {
+    let curvatures: Vec<f64> =
+        plan.fractions.windows(3 * controls).step_by(controls).enumerate().map(curvature).collect();
+    let sharpest = curvatures.iter().copied().fold(0.0, f64::max);
+    for (element, _) in curvatures.iter().enumerate().filter(|&(_, &curvature)| curvature > 0.05 * sharpest) {
         parts[element..=element + 1].iter_mut().for_each(|parts| *parts = (*parts).max(2));
     }
 }

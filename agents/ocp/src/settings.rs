@@ -15,7 +15,7 @@ settings! {
         degree: usize = 3, |item| item.count(2..=8);
         /// The most solves on finer meshes. With none, the first mesh's profile is returned unconfirmed.
         refinements: usize = 12, |item| item.count(0..=100);
-        /// The largest violation, and relative difference between the program's objective and the judge's, to accept.
+        /// The largest violation, and relative difference between the program's objective and the evaluator's, to accept.
         tolerance: f64 = 2e-5, |item| item.number(1e-8..=1e-3);
         /// The most interior-point iterations in one solve.
         iterations: usize = 300, |item| item.count(1..=1_000_000);

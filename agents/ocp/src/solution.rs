@@ -13,7 +13,7 @@ pub struct NoOptimum(pub(crate) String);
 pub struct Solution {
     /// The controls over time.
     pub profile: Profile,
-    /// The judge's score of the profile; or the program's own, if it needs feedback.
+    /// The evaluator's score of the profile; or the program's own, if it needs feedback.
     pub score: Score,
     /// Whether the dynamics are too unstable for the profile to be followed in open loop. The optimum is then confirmed by
     /// simulating each element from the state that the program gives at its start.

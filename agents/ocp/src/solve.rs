@@ -1,4 +1,4 @@
-//! Solving a problem from one start: each planner in turn, until the judge confirms one's optimum.
+//! Solving a problem from one start: each planner in turn, until the evaluator confirms one's optimum.
 
 use std::sync::Arc;
 
@@ -29,19 +29,19 @@ impl Oracle {
         }
         let problem = &Arc::new(problem.nominal());
         if jumps::in_objective(problem) {
-            let reason = "its objective jumps at a threshold, which a solver that follows slopes cannot see";
+            let reason = "its objective jumps at a threshold, which a solver that follows gradients cannot see";
             return Err(no_optimum(problem, reason));
         }
         self.solve_nominal(problem, start, seed)
     }
 
     fn solve_nominal(&self, problem: &Arc<Problem>, start: &[f64], seed: u64) -> Result<Solution, NoOptimum> {
-        let judge_of = |problem: Arc<Problem>| {
-            Scorer::new(&Task::Problem(problem), Accuracy::Judging, Stream::Evaluation, 1, Some(Starts::at(start)))
+        let evaluator_of = |problem: Arc<Problem>| {
+            Scorer::new(&Task::Problem(problem), Accuracy::Evaluation, Stream::Evaluation, 1, Some(Starts::at(start)))
         };
         // Collocation converges to the differential equations, never to a fixed scheme's version of them.
         let solver = SolverSettings { defines_problem: false, ..problem.solver };
-        let mut judge = judge_of(Arc::new(Problem { solver, ..Problem::clone(problem) }));
+        let mut evaluator = evaluator_of(Arc::new(Problem { solver, ..Problem::clone(problem) }));
         // Coarse held controls are a poor guide to fine ones, so the continuous optimum is tried as a guess too.
         let continuous = Self { hold: false, tolerance: self.tolerance.max(1e-3), ..self.clone() };
         let hint = (self.hold && !problem.sampled && self.guesses > 1)
@@ -49,15 +49,17 @@ impl Oracle {
             .flatten();
         let (mut work, mut failures) = (hint.as_ref().map_or(Work::default(), |hint| hint.work), Vec::new());
         for mut planner in Planner::each(self, problem) {
-            let outcome = refine::best(&mut planner, &mut judge, start, seed, hint.as_ref().map(|hint| &hint.profile));
+            let outcome =
+                refine::best(&mut planner, &mut evaluator, start, seed, hint.as_ref().map(|hint| &hint.profile));
             work = work + planner.work();
             match outcome {
                 Ok(mut solution) => {
                     if problem.solver.defines_problem {
-                        solution.score =
-                            judge_of(problem.clone()).score(&solution.profile).map_err(|error| NoOptimum(error.0))?;
+                        solution.score = evaluator_of(problem.clone())
+                            .score(&solution.profile)
+                            .map_err(|error| NoOptimum(error.0))?;
                     }
-                    work.model_evaluations += judge.evaluations();
+                    work.model_evaluations += evaluator.evaluations();
                     return Ok(Solution { work, ..solution });
                 }
                 Err(reason) => failures.push(reason),

@@ -12,7 +12,7 @@ pub(super) struct Sparse {
     pub kernel: Kernel,
 }
 
-/// Functions that recur along the mesh, once in each lane. Output 0 is a cost, and the others are constraints.
+/// Functions that recur along the mesh, once in each member. Output 0 is a cost, and the others are constraints.
 pub(super) struct Terms {
     /// Whether each constraint must be zero, and not just at most zero.
     pub equalities: Vec<bool>,
@@ -32,16 +32,19 @@ impl Terms {
         let (constraints, equalities): (Vec<Expr>, Vec<bool>) = constraints.into_iter().unzip();
         let outputs = [vec![cost], constraints].concat();
         let multipliers = Expr::symbols("multiplier", outputs.len());
-        let (entries, slopes) = derivatives(&outputs, variables, |_, _| true);
-        let jacobian = Sparse { entries, kernel: Kernel::new(&[parameters, variables], &[&slopes]) };
+        let (entries, gradients) = derivatives(&outputs, variables, |_, _| true);
+        let jacobian = Sparse { entries, kernel: Kernel::new(&[parameters, variables], &[&gradients]) };
         let weighted = pull_back(&outputs, &multipliers, variables);
-        let (entries, bends) = derivatives(&weighted, variables, |row, column| column <= row);
+        let (entries, second_derivatives) = derivatives(&weighted, variables, |row, column| column <= row);
         Self {
             equalities,
             values: Kernel::new(&[parameters, variables], &[&outputs]),
             cost_entries: jacobian.entries.partition_point(|&(row, _)| row == 0),
             jacobian,
-            hessian: Sparse { entries, kernel: Kernel::new(&[parameters, variables, &multipliers], &[&bends]) },
+            hessian: Sparse {
+                entries,
+                kernel: Kernel::new(&[parameters, variables, &multipliers], &[&second_derivatives]),
+            },
         }
     }
 }
@@ -60,5 +63,5 @@ fn derivatives(
         let symbols: Vec<Expr> = columns.iter().map(|&column| variables[column].clone()).collect();
         columns.into_iter().map(move |column| (row, column)).zip(gradient(output, &symbols))
     };
-    outputs.iter().enumerate().flat_map(of_output).filter(|(_, slope)| !slope.is_zero()).unzip()
+    outputs.iter().enumerate().flat_map(of_output).filter(|(_, derivative)| !derivative.is_zero()).unzip()
 }

@@ -37,8 +37,8 @@ fn program(problem: &str, held: bool) -> (Program, Vec<f64>) {
     let model = Model::new(&problem, held, 3, true);
     let mesh = Mesh::even(&(0..problem.steps), 6, &model.jumps, held);
     let mut generator = Stream::Agent.generator(&[0]);
-    let shares = (0..mesh.knots.len() * problem.controls.len()).map(|_| generator.random()).collect();
-    let plan = Flow::new(&model).guess(&model, mesh, &problem.starts.draw([0]), shares).unwrap();
+    let fractions = (0..mesh.knots.len() * problem.controls.len()).map(|_| generator.random()).collect();
+    let plan = Flow::new(&model).guess(&model, mesh, &problem.starts.draw([0]), fractions).unwrap();
     let program = Program::new(&model, &plan);
     let point = program.iterate(&model, &plan).variables;
     (program, point)
@@ -77,14 +77,14 @@ fn quadrature_is_exact_to_its_order() {
 fn first_derivatives_match_finite_differences() {
     for held in [true, false] {
         let (mut program, point) = program(EVERYTHING, held);
-        let slopes = program.slopes(&point);
+        let gradients = program.gradients(&point);
         for variable in 0..point.len() {
             let mut exact = vec![0.0; program.equalities.len()];
-            let entries = program.jacobian_entries().zip(&slopes.constraints);
+            let entries = program.jacobian_entries().zip(&gradients.constraints);
             entries.filter(|((_, column), _)| *column == variable).for_each(|((row, _), value)| exact[row] += value);
             assert_close(&exact, &differences(&point, variable, |point| program.values(point).constraints));
             assert_close(
-                &[slopes.cost[variable]],
+                &[gradients.cost[variable]],
                 &differences(&point, variable, |point| vec![program.values(point).cost]),
             );
         }
@@ -105,9 +105,9 @@ fn the_hessian_matches_finite_differences() {
             hessian[column][row] = hessian[row][column];
         }
         let mut gradient = |point: &[f64]| {
-            let slopes = program.slopes(point);
-            let mut sum: Vec<f64> = slopes.cost.iter().map(|slope| 0.7 * slope).collect();
-            let entries = program.jacobian_entries().zip(slopes.constraints);
+            let gradients = program.gradients(point);
+            let mut sum: Vec<f64> = gradients.cost.iter().map(|derivative| 0.7 * derivative).collect();
+            let entries = program.jacobian_entries().zip(gradients.constraints);
             entries.for_each(|((row, column), value)| sum[column] += multipliers[row] * value);
             sum
         };

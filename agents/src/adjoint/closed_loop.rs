@@ -6,16 +6,16 @@ use odegym_ode::{Differentiable, MAX_STAGES, Path, Step, System};
 use odegym_symbolic::expr::{Expr, pull_back, substitute};
 use odegym_symbolic::kernel::Kernel;
 
-use super::penalty::Weights;
+use super::penalty::Coefficients;
 use crate::policy::NetworkPolicy;
 
 /// The slot for evaluations outside the solver, and the one for the start of a held interval.
 const OUTSIDE: usize = MAX_STAGES;
 const HELD: usize = MAX_STAGES + 1;
-/// The slots in which the forward solve may keep its evaluations start here.
-pub(super) const FIRST_KEPT: usize = MAX_STAGES + 2;
+/// The slots in which the forward solve may cache its evaluations start here.
+pub(super) const FIRST_CACHED: usize = MAX_STAGES + 2;
 
-/// What is evaluated from time, states, the network's outputs and the loss's weights.
+/// What is evaluated from time, states, the network's outputs and the loss's coefficients.
 #[derive(Clone, Copy)]
 pub(super) enum Term {
     /// The rates of the states, the cost and the penalty.
@@ -32,7 +32,7 @@ struct BothWays {
     backward: Kernel,
 }
 
-/// One evaluation, kept for the backward pass.
+/// One evaluation, cached for the backward pass.
 #[derive(Clone, Default)]
 struct Slot {
     time: Vec<f64>,
@@ -48,12 +48,12 @@ pub(super) struct ClosedLoop {
     widths: (usize, usize),
     pub held: bool,
     pub network: Mlp<f64>,
-    /// The rows of [`Weights`].
-    pub weights: Vec<f64>,
+    /// The rows of [`Coefficients`].
+    pub coefficients: Vec<f64>,
     /// The steps of the forward solve.
     pub path: Path,
     slots: Vec<Slot>,
-    /// How many numbers one lane adds to a slot.
+    /// How many numbers one member adds to a slot.
     pub slot_size: usize,
     of_features: Vec<f64>,
     of_outputs: Vec<f64>,
@@ -82,7 +82,8 @@ impl ClosedLoop {
 
         let residuals: Vec<Expr> =
             problem.final_constraints.iter().filter(|limit| limit.is_equality()).map(|limit| limit.excess()).collect();
-        let (weights, outputs) = (Weights::symbols(residuals.len()), Expr::symbols("output", problem.controls.len()));
+        let (coefficients, outputs) =
+            (Coefficients::symbols(residuals.len()), Expr::symbols("output", problem.controls.len()));
         let both_ways = |loss: &[Expr], reported: &[Expr]| {
             let values =
                 substitute(&[loss, reported].concat(), &problem.control_symbols(), &interface.squash(&outputs));
@@ -90,37 +91,37 @@ impl ClosedLoop {
             let pulled = pull_back(&values[..loss.len()], &cotangents, &[&states[..], &outputs].concat());
             let (of_states, of_outputs) = pulled.split_at(states.len());
             BothWays {
-                forward: Kernel::new(&[&time, &states, &outputs, &weights.rows()], &[&values]),
+                forward: Kernel::new(&[&time, &states, &outputs, &coefficients.rows()], &[&values]),
                 backward: Kernel::new(
-                    &[&time, &states, &outputs, &weights.rows(), &cotangents],
+                    &[&time, &states, &outputs, &coefficients.rows(), &cotangents],
                     &[of_states, of_outputs],
                 ),
             }
         };
         let objective = &problem.objective;
         let running = [
-            &weights.objective * &objective.running,
-            weights.penalty(&problem.path_constraints) * problem.horizon.recip(),
+            &coefficients.objective * &objective.running,
+            coefficients.penalty(&problem.path_constraints) * problem.horizon.recip(),
         ];
         let last = [
-            &weights.objective * (&objective.per_step + &objective.terminal),
-            weights.penalty(&problem.final_constraints),
+            &coefficients.objective * (&objective.per_step + &objective.terminal),
+            coefficients.penalty(&problem.final_constraints),
         ];
         let terms = [
             both_ways(&[&problem.rates()[..], &running].concat(), &[]),
-            both_ways(&[&weights.objective * &objective.per_step, 0.0.into()], &[]),
+            both_ways(&[&coefficients.objective * &objective.per_step, 0.0.into()], &[]),
             both_ways(&last, &residuals),
         ];
-        let [of_features, of_outputs, of_held_outputs, direct, weights] = Default::default();
+        let [of_features, of_outputs, of_held_outputs, direct, coefficients] = Default::default();
         Self {
             features,
             terms,
             widths: (inputs.len(), outputs.len()),
             held: interface.hold.is_some(),
             network: Mlp::new(policy.shape(), policy.weights()),
-            weights,
+            coefficients,
             path: Path::default(),
-            slots: vec![Slot::default(); FIRST_KEPT],
+            slots: vec![Slot::default(); FIRST_CACHED],
             slot_size: 1 + states.len() + if interface.hold.is_some() { 0 } else { policy.shape().0.iter().sum() },
             of_features,
             of_outputs,
@@ -129,15 +130,15 @@ impl ClosedLoop {
         }
     }
 
-    /// Sizes the buffers for `lanes` lanes of `states` states.
-    pub fn restart(&mut self, states: usize, lanes: usize, weights: &Weights) {
-        self.path.restart(states, lanes);
-        self.weights.clear();
-        self.weights.extend(weights.rows().into_iter().flat_map(|weight| std::iter::repeat_n(weight, lanes)));
-        [OUTSIDE, HELD].into_iter().for_each(|slot| self.slots[slot].time.resize(lanes, 0.0));
+    /// Sizes the buffers for `batch` members of `states` states.
+    pub fn restart(&mut self, states: usize, batch: usize, coefficients: &Coefficients) {
+        self.path.restart(states, batch);
+        self.coefficients.clear();
+        self.coefficients.extend(coefficients.rows().into_iter().flat_map(|weight| std::iter::repeat_n(weight, batch)));
+        [OUTSIDE, HELD].into_iter().for_each(|slot| self.slots[slot].time.resize(batch, 0.0));
         let buffers = [&mut self.of_features, &mut self.of_outputs, &mut self.of_held_outputs, &mut self.direct];
         for (buffer, rows) in buffers.into_iter().zip([self.widths.0, self.widths.1, self.widths.1, states]) {
-            buffer.resize(rows * lanes, 0.0);
+            buffer.resize(rows * batch, 0.0);
         }
     }
 
@@ -180,7 +181,7 @@ impl ClosedLoop {
             self.act(slot);
         }
         let (time, outputs) = (&self.slots[slot].time, &self.slots[if self.held { HELD } else { slot }].pass.outputs);
-        self.terms[term as usize].forward.run(time.len(), [time, states, outputs, &self.weights], [values]);
+        self.terms[term as usize].forward.run(time.len(), [time, states, outputs, &self.coefficients], [values]);
     }
 
     fn differentiate(&mut self, term: Term, slot: usize, cotangents: &[f64], of_states: &mut [f64], accumulate: bool) {
@@ -189,13 +190,13 @@ impl ClosedLoop {
         let direct = if self.held { &mut *of_states } else { &mut self.direct };
         self.terms[term as usize].backward.run(
             time.len(),
-            [time, states, outputs, &self.weights, cotangents],
+            [time, states, outputs, &self.coefficients, cotangents],
             [direct, &mut self.of_outputs],
         );
         if !self.held {
             self.through_network(slot, of_states, accumulate);
         } else if accumulate {
-            self.of_held_outputs.iter_mut().zip(&self.of_outputs).for_each(|(total, share)| *total += share);
+            self.of_held_outputs.iter_mut().zip(&self.of_outputs).for_each(|(total, term)| *total += term);
         }
     }
 

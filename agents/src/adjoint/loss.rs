@@ -9,16 +9,16 @@ use odegym_envs::simulator::SimulationError;
 use odegym_envs::workers::Workers;
 use odegym_ode::{Adjoint, AdjointMethod, Bundle, SolveError, Solver};
 
-use super::closed_loop::{ClosedLoop, FIRST_KEPT, Term};
-use super::penalty::Weights;
+use super::closed_loop::{ClosedLoop, FIRST_CACHED, Term};
+use super::penalty::Coefficients;
 use crate::policy::NetworkPolicy;
 
 /// Starts are solved in blocks of this many, so that a solve's activations stay in the nearer caches.
-const BLOCK_LANES: usize = 32;
+const BLOCK_SIZE: usize = 32;
 /// Blocks are summed in at most this many groups, which fixes the order of the sums whatever the number of threads.
 const MOST_GROUPS: usize = 16;
-/// At most about this many numbers are kept from a forward solve. The rest are computed again on the way back.
-const KEPT_NUMBERS: usize = 1 << 20;
+/// At most about this many numbers are cached from a forward solve. The rest are computed again on the way back.
+const CACHED_NUMBERS: usize = 1 << 20;
 /// The integrals that follow the states: the cost and the penalty.
 const INTEGRALS: usize = 2;
 
@@ -71,16 +71,17 @@ impl Loss {
         theta: &[f64],
         starts: &[f64],
         seeds: &[u64],
-        weights: &Weights,
+        coefficients: &Coefficients,
     ) -> Result<Evaluation, SimulationError> {
         let count = seeds.len();
-        let size = count.div_ceil(MOST_GROUPS).next_multiple_of(self.0.original().problem.solver.lanes(BLOCK_LANES));
+        let size =
+            count.div_ceil(MOST_GROUPS).next_multiple_of(self.0.original().problem.solver.batch_size(BLOCK_SIZE));
         let mut groups: Vec<_> =
             (0..count).step_by(size).map(|first| (first..count.min(first + size), Vec::new())).collect();
-        let outcome = self.0.for_each(&mut groups, 1, |sweeps, (lanes, sums)| {
-            sweeps.sum(theta, starts, seeds, lanes.clone(), weights, sums)
+        let outcome = self.0.for_each(&mut groups, 1, |sweeps, (batch, sums)| {
+            sweeps.sum(theta, starts, seeds, batch.clone(), coefficients, sums)
         });
-        outcome.map_err(|error| SimulationError::of_solve(&self.0.original().problem.realized(), error))?;
+        outcome.map_err(|error| SimulationError::of_solve(&self.0.original().problem.augmented(), error))?;
 
         let mut means = std::mem::take(&mut groups[0].1);
         groups[1..].iter().for_each(|(_, sums)| means.iter_mut().zip(sums).for_each(|(total, sum)| *total += sum));
@@ -102,12 +103,12 @@ struct Sweeps {
     adjoint: Adjoint,
     /// How many control intervals the solver takes without stopping.
     stride: usize,
-    /// The costate is cleared each time this many control intervals have been retraced.
+    /// The costate is cleared each time this many control intervals lie behind the backward pass.
     window: Option<usize>,
     /// Whether the backward sweep can use the forward one's evaluations.
-    keeps: bool,
+    caches: bool,
     bundle: Bundle,
-    /// The states before and after each stride. Chance changes some of them between one stride and the next.
+    /// The states before and after each stride. Random variables are drawn, and change some of them between one stride and the next.
     stops: Vec<f64>,
     ending: Vec<f64>,
     costate: Vec<f64>,
@@ -116,10 +117,10 @@ struct Sweeps {
 
 impl Sweeps {
     fn new(problem: Arc<Problem>, policy: &NetworkPolicy, method: AdjointMethod) -> Self {
-        let realized = problem.realized();
-        let system = ClosedLoop::new(&realized, policy);
-        let scheme = realized.scheme(problem.solver, &[1.0; INTEGRALS]);
-        let costate_sizes: Vec<f64> = realized.scales.states.iter().map(|spread| spread.modest.recip()).collect();
+        let augmented = problem.augmented();
+        let system = ClosedLoop::new(&augmented, policy);
+        let scheme = augmented.scheme(problem.solver, &[1.0; INTEGRALS]);
+        let costate_sizes: Vec<f64> = augmented.scales.states.iter().map(|scale| scale.nominal.recip()).collect();
         // Long steps are safe only if nothing happens at the intervals' ends, and no barrier or pulse could be stepped over.
         let timed = scheme.longest_step.is_finite() || !problem.uncertainty.is_none();
         let eventful =
@@ -128,7 +129,7 @@ impl Sweeps {
         Self {
             stride: if eventful || scheme.method.fixed_step().is_some() { 1 } else { problem.steps },
             window: None,
-            keeps: method == AdjointMethod::Discrete,
+            caches: method == AdjointMethod::Discrete,
             adjoint: Adjoint::new(method, &scheme, &costate_sizes),
             solver: Solver::new(scheme),
             bundle: Bundle::default(),
@@ -141,32 +142,32 @@ impl Sweeps {
         }
     }
 
-    /// Fills `sums` with the gradient, the cost, the penalty and the residuals, each summed over some `lanes` of `starts`.
+    /// Fills `sums` with the gradient, the cost, the penalty and the residuals, each summed over the members `batch` of `starts`.
     fn sum(
         &mut self,
         theta: &[f64],
         starts: &[f64],
         seeds: &[u64],
-        lanes: Range<usize>,
-        weights: &Weights,
+        batch: Range<usize>,
+        coefficients: &Coefficients,
         sums: &mut Vec<f64>,
     ) -> Result<(), SolveError> {
-        let (states, mut terms) = (self.solver.scheme().states, vec![0.0; INTEGRALS + weights.multipliers.len()]);
+        let (states, mut terms) = (self.solver.scheme().states, vec![0.0; INTEGRALS + coefficients.multipliers.len()]);
         self.system.network.set_weights(theta);
         self.system.network.clear_gradient();
-        let block = self.problem.solver.lanes(BLOCK_LANES);
-        let outcome = lanes.clone().step_by(block).try_for_each(|first| {
-            let lanes = block.min(lanes.end - first);
+        let block = self.problem.solver.batch_size(BLOCK_SIZE);
+        let outcome = batch.clone().step_by(block).try_for_each(|first| {
+            let batch = block.min(batch.end - first);
             self.stops.clear();
-            self.stops.extend(starts.chunks(seeds.len()).flat_map(|row| &row[first..first + lanes]));
-            self.stops.resize(states * lanes, 0.0);
-            self.system.restart(states, lanes, weights);
+            self.stops.extend(starts.chunks(seeds.len()).flat_map(|row| &row[first..first + batch]));
+            self.stops.resize(states * batch, 0.0);
+            self.system.restart(states, batch, coefficients);
             // A slot also costs the bookkeeping of its few vectors.
-            let kept = if self.keeps { KEPT_NUMBERS / (64 + lanes * self.system.slot_size) } else { 0 };
-            self.solver.keep_evaluations(FIRST_KEPT..FIRST_KEPT + kept);
-            self.ending.resize(terms.len() * lanes, 0.0);
-            self.forward(&seeds[first..first + lanes])?;
-            terms.iter_mut().zip(self.ending.chunks(lanes)).for_each(|(term, row)| *term += row.iter().sum::<f64>());
+            let cached = if self.caches { CACHED_NUMBERS / (64 + batch * self.system.slot_size) } else { 0 };
+            self.solver.cache_evaluations(FIRST_CACHED..FIRST_CACHED + cached);
+            self.ending.resize(terms.len() * batch, 0.0);
+            self.forward(&seeds[first..first + batch])?;
+            terms.iter_mut().zip(self.ending.chunks(batch)).for_each(|(term, row)| *term += row.iter().sum::<f64>());
             self.backward()
         });
         sums.extend(self.system.network.gradient().chain(terms));
@@ -181,7 +182,7 @@ impl Sweeps {
         }
     }
 
-    /// Solves from the starts in `stops`. Leaves each lane's cost, penalty and residuals in `ending`.
+    /// Solves from the starts in `stops`. Leaves each member's cost, penalty and residuals in `ending`.
     fn forward(&mut self, seeds: &[u64]) -> Result<(), SolveError> {
         let state_values = self.stops.len();
         self.bundle.restart(self.solver.scheme(), &self.stops, self.problem.interval());
@@ -194,9 +195,9 @@ impl Sweeps {
         Ok(())
     }
 
-    /// Carries the costate from the horizon to the start, adding each lane's gradient to the network's.
+    /// Carries the costate from the horizon to the start, adding each member's gradient to the network's.
     fn backward(&mut self) -> Result<(), SolveError> {
-        let state_values = self.solver.scheme().states * self.bundle.lanes();
+        let state_values = self.solver.scheme().states * self.bundle.batch_size();
         self.costate.clear();
         self.costate.resize(state_values, 0.0);
         self.costate.resize(self.bundle.values.len(), 1.0);
@@ -213,7 +214,7 @@ impl Sweeps {
                 self.system.pull_back_ending(term, &self.costate[state_values..], &mut self.of_states);
                 self.costate.iter_mut().zip(&self.of_states).for_each(|(costate, jump)| *costate += jump);
             }
-            self.adjoint.retreat(&mut self.solver, &mut self.system, &mut path, &mut self.costate, span.start)?;
+            self.adjoint.backward(&mut self.solver, &mut self.system, &mut path, &mut self.costate, span.start)?;
             if self.system.held {
                 self.system.release(&mut self.costate[..state_values]);
             }
@@ -257,7 +258,7 @@ impl Dynamics for Forward<'_> {
         stops.extend_from_slice(states);
         if let Some(term) = term {
             system.ending(term, problem.time_after(steps as f64), states, ending);
-            integrals.iter_mut().zip(&*ending).for_each(|(total, share)| *total += share);
+            integrals.iter_mut().zip(&*ending).for_each(|(total, term)| *total += term);
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use odegym_nn::length;
 
 use super::lbfgs;
 use super::loss::Evaluation;
-use super::penalty::Weights;
+use super::penalty::Coefficients;
 use super::settings::Optimizer;
 use super::state::Descent;
 use super::training::{Length, Training};
@@ -19,14 +19,16 @@ const SELECTIONS_PER_ROUND: f64 = 10.0;
 pub(super) fn minimize(
     training: &mut Training,
     theta: &[f64],
-    weights: &Weights,
+    coefficients: &Coefficients,
     round: usize,
     iterations: Length,
 ) -> Vec<f64> {
     match training.settings.optimizer {
         // Later rounds only refine, and their steeper barriers need shorter steps.
-        Optimizer::Adamw => adamw(training, theta, weights, iterations, training.settings.rate / (1 + round) as f64),
-        Optimizer::Lbfgs => lbfgs(training, theta, weights, iterations),
+        Optimizer::Adamw => {
+            adamw(training, theta, coefficients, iterations, training.settings.rate / (1 + round) as f64)
+        }
+        Optimizer::Lbfgs => lbfgs(training, theta, coefficients, iterations),
     }
 }
 
@@ -34,17 +36,17 @@ pub(super) fn minimize(
 pub(super) fn adamw(
     training: &mut Training,
     theta: &[f64],
-    weights: &Weights,
+    coefficients: &Coefficients,
     steps: Length,
     first_rate: f64,
 ) -> Vec<f64> {
     let mut descent =
         training.interrupted_descent().unwrap_or_else(|| Descent::new(theta, training.settings.weight_decay));
-    while let Some(done) = training.share_done(descent.step, steps) {
+    while let Some(done) = training.fraction_done(descent.step, steps) {
         let Descent { step, theta, last_good, adam, selections } = &mut descent;
         *step += 1;
         training.next_batch();
-        match training.evaluate(theta, weights) {
+        match training.evaluate(theta, coefficients) {
             Ok(Evaluation { gradient, .. }) => {
                 training.report(steps, done, theta);
                 last_good.copy_from_slice(theta);
@@ -65,17 +67,17 @@ pub(super) fn adamw(
 }
 
 /// L-BFGS on the current batch, with the weight decay as a term of the loss.
-fn lbfgs(training: &mut Training, theta: &[f64], weights: &Weights, iterations: Length) -> Vec<f64> {
+fn lbfgs(training: &mut Training, theta: &[f64], coefficients: &Coefficients, iterations: Length) -> Vec<f64> {
     let (decay, mut evaluations, mut lowest) = (training.settings.weight_decay, 0, f64::INFINITY);
     // There is no use in solving a round much more finely than its barrier distorts the problem.
-    let tolerance = if training.problem.is_constrained() { (1e-3 * weights.alpha).max(1e-6) } else { 1e-6 };
+    let tolerance = if training.problem.is_constrained() { (1e-3 * coefficients.alpha).max(1e-6) } else { 1e-6 };
     let minimum = lbfgs::minimize(theta, tolerance, |theta| {
-        let Some(done) = training.share_done(evaluations, iterations) else { return ControlFlow::Break(()) };
+        let Some(done) = training.fraction_done(evaluations, iterations) else { return ControlFlow::Break(()) };
         evaluations += 1;
-        let Ok(Evaluation { cost, penalty, mut gradient, .. }) = training.evaluate(theta, weights) else {
+        let Ok(Evaluation { cost, penalty, mut gradient, .. }) = training.evaluate(theta, coefficients) else {
             return ControlFlow::Continue(None);
         };
-        gradient.iter_mut().zip(theta).for_each(|(slope, weight)| *slope += decay * weight);
+        gradient.iter_mut().zip(theta).for_each(|(derivative, weight)| *derivative += decay * weight);
         let loss = cost + penalty + 0.5 * decay * length(theta).powi(2);
         if loss < lowest {
             lowest = loss;

@@ -24,7 +24,7 @@ use crate::agent::{Agent, AgentKind, Description, Knowledge, Monitor, SearchSpac
 use training::Training;
 
 pub use loss::{Evaluation, Loss};
-pub use penalty::{Weights, relaxed_log_barrier};
+pub use penalty::{Coefficients, relaxed_log_barrier};
 pub use settings::{AdjointAgent, Optimizer, Reference, Resolved, Schedule};
 
 /// Its entry among the named agents.

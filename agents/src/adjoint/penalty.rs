@@ -3,12 +3,12 @@
 use odegym_envs::problem::{Constraint, Problem};
 use odegym_symbolic::expr::Expr;
 
-/// An objective below this share of its typical size is not scaled up further, since it may just be passing zero.
+/// An objective below this fraction of its typical size is not scaled up further, since it may just be passing zero.
 const SMALLEST_OBJECTIVE: f64 = 1e-4;
 
 /// The numbers that turn a problem into one loss. They change between rounds, so kernels take them as inputs.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct Weights<T = f64> {
+pub struct Coefficients<T = f64> {
     /// The factor of the objective. It holds the sign, and brings the objective to about unit size.
     pub objective: T,
     /// The factor of the barriers, α.
@@ -16,14 +16,15 @@ pub struct Weights<T = f64> {
     /// The slack below which a barrier is relaxed, δ.
     pub delta: T,
     /// The factor of half the squared residual of each equality.
-    pub stiffness: T,
+    #[serde(rename = "stiffness")]
+    pub penalty_parameter: T,
     /// The Lagrange multiplier of each equality.
     pub multipliers: Vec<T>,
 }
 
-impl<T: Clone> Weights<T> {
+impl<T: Clone> Coefficients<T> {
     pub(super) fn rows(&self) -> Vec<T> {
-        [&self.objective, &self.alpha, &self.delta, &self.stiffness]
+        [&self.objective, &self.alpha, &self.delta, &self.penalty_parameter]
             .into_iter()
             .chain(&self.multipliers)
             .cloned()
@@ -31,26 +32,27 @@ impl<T: Clone> Weights<T> {
     }
 }
 
-impl Weights {
-    /// The weights of a first round on `problem`.
+impl Coefficients {
+    /// The coefficients of a first round on `problem`.
     pub fn first(problem: &Problem, alpha: f64, delta: f64) -> Self {
         let equalities = problem.final_constraints.iter().filter(|constraint| constraint.is_equality()).count();
-        let objective = problem.objective.goal.cost_sign() / problem.scales.modest_objective;
-        Self { objective, alpha, delta, stiffness: 3.0, multipliers: vec![0.0; equalities] }
+        let objective = problem.objective.goal.cost_sign() / problem.scales.nominal_objective;
+        Self { objective, alpha, delta, penalty_parameter: 3.0, multipliers: vec![0.0; equalities] }
     }
 
     /// Brings this value of `problem`'s objective to unit size, and the multipliers with it.
     pub(super) fn rescale(&mut self, objective: f64, problem: &Problem) {
-        let size = objective.abs().max(SMALLEST_OBJECTIVE * problem.scales.modest_objective);
+        let size = objective.abs().max(SMALLEST_OBJECTIVE * problem.scales.nominal_objective);
         let factor = (self.objective.abs() * size).recip();
         std::iter::once(&mut self.objective).chain(&mut self.multipliers).for_each(|weight| *weight *= factor);
     }
 }
 
-impl Weights<Expr> {
+impl Coefficients<Expr> {
     pub(super) fn symbols(equalities: usize) -> Self {
-        let [objective, alpha, delta, stiffness] = ["weight", "alpha", "delta", "stiffness"].map(Expr::symbol);
-        Self { objective, alpha, delta, stiffness, multipliers: Expr::symbols("multiplier", equalities) }
+        let [objective, alpha, delta, penalty_parameter] =
+            ["weight", "alpha", "delta", "penalty_parameter"].map(Expr::symbol);
+        Self { objective, alpha, delta, penalty_parameter, multipliers: Expr::symbols("multiplier", equalities) }
     }
 
     /// The penalty for `constraints`.
@@ -62,7 +64,7 @@ impl Weights<Expr> {
         let residuals = equalities.iter().map(|constraint| constraint.excess()).zip(&self.multipliers);
         &self.alpha * barriers
             + residuals
-                .map(|(residual, multiplier)| (multiplier + 0.5 * &self.stiffness * &residual) * residual)
+                .map(|(residual, multiplier)| (multiplier + 0.5 * &self.penalty_parameter * &residual) * residual)
                 .sum::<Expr>()
     }
 }

@@ -56,7 +56,7 @@ settings! {
             |item| item.choice(&[("discrete", AdjointMethod::Discrete), ("continuous", AdjointMethod::Continuous)]);
         /// Truncates the gradient to windows of this many control intervals, as chaos may call for. By default it is whole.
         window: Option<usize> = None, |item| item.count(1..=MAX_INTERVALS).map(Some);
-        /// L-BFGS where nothing is left to chance and the gradient is whole, and otherwise AdamW.
+        /// L-BFGS where nothing is random and the gradient is whole, and otherwise AdamW.
         optimizer: Option<Optimizer> = None, |item| item.choice(&[("adamw", Some(Optimizer::Adamw)), ("lbfgs", Some(Optimizer::Lbfgs))]);
         /// How many random episodes each gradient is a mean over.
         batch: usize = 8, |item| item.count(1..=65_536);

@@ -3,7 +3,7 @@
 use odegym_envs::evaluation::Score;
 use odegym_nn::Adam;
 
-use super::penalty::Weights;
+use super::penalty::Coefficients;
 
 /// What a round begins with.
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
@@ -11,13 +11,15 @@ pub(super) struct Round {
     pub number: usize,
     /// The network's weights.
     pub theta: Vec<f64>,
-    pub weights: Weights,
+    #[serde(rename = "weights")]
+    pub coefficients: Coefficients,
     /// The solver's relative tolerance.
     pub rtol: f64,
     /// The factor by which the barrier tightens after it.
     pub shrink: f64,
-    /// The score and the weights of the last round that was kept.
-    pub kept: Option<(Score, Weights)>,
+    /// The score and the coefficients of the last round that was accepted.
+    #[serde(rename = "cached")]
+    pub accepted: Option<(Score, Coefficients)>,
 }
 
 /// AdamW between two steps.

@@ -11,7 +11,7 @@ use odegym_envs::task::Task;
 use odegym_nn::Shape;
 
 use super::loss::{Evaluation, Loss};
-use super::penalty::Weights;
+use super::penalty::Coefficients;
 use super::settings::Resolved;
 use super::state::{Descent, Round};
 use crate::agent::{Barrier, Monitor, Progress, TrainError, Trained};
@@ -35,7 +35,7 @@ pub(super) struct Training<'a> {
     pub settings: &'a Resolved,
     pub problem: &'a Arc<Problem>,
     pub seed: u64,
-    /// The policy that each trial's weights are put into.
+    /// The policy that each iterate's weights are put into.
     template: NetworkPolicy,
     loss: Loss,
     selection: Selection,
@@ -95,11 +95,12 @@ impl<'a> Training<'a> {
     }
 
     /// The loss on the current batch of starts. A failure is counted as a refused update.
-    pub fn evaluate(&mut self, theta: &[f64], weights: &Weights) -> Result<Evaluation, SimulationError> {
+    pub fn evaluate(&mut self, theta: &[f64], coefficients: &Coefficients) -> Result<Evaluation, SimulationError> {
         let seeds: Vec<u64> = (0..self.settings.batch as u64)
-            .map(|lane| Stream::Training.seed(&[self.seed, self.batches, lane]))
+            .map(|member| Stream::Training.seed(&[self.seed, self.batches, member]))
             .collect();
-        let evaluation = self.loss.evaluate(theta, &self.problem.starts.draw(seeds.iter().copied()), &seeds, weights);
+        let evaluation =
+            self.loss.evaluate(theta, &self.problem.starts.draw(seeds.iter().copied()), &seeds, coefficients);
         evaluation.inspect_err(|_| self.other_work.refused_updates += 1)
     }
 
@@ -142,7 +143,7 @@ impl<'a> Training<'a> {
     }
 
     /// Shows the monitor the policy that a round ended with.
-    pub fn end_round(&mut self, theta: &[f64], &Weights { alpha, delta, .. }: &Weights) {
+    pub fn end_round(&mut self, theta: &[f64], &Coefficients { alpha, delta, .. }: &Coefficients) {
         self.monitor.round_ended(Barrier { alpha, delta }, &self.template.with_weights(theta));
     }
 
@@ -168,8 +169,8 @@ impl Training<'_> {
         };
     }
 
-    /// The share of an optimiser's `length` that has passed after `gradients` gradients; `None` once it all has.
-    pub fn share_done(&self, gradients: usize, length: Length) -> Option<f64> {
+    /// The fraction of an optimiser's `length` that has passed after `gradients` gradients; `None` once it all has.
+    pub fn fraction_done(&self, gradients: usize, length: Length) -> Option<f64> {
         let of_allowance = |spent: f64| (spent - self.allowance.start) / (self.allowance.end - self.allowance.start);
         let done = match (length, self.monitor.spent(self.work()).map(of_allowance)) {
             (Length::Nominal(_), Some(spent)) | (_, Some(spent @ 1.0..)) => spent,
@@ -179,7 +180,7 @@ impl Training<'_> {
         (done < 1.0).then_some(done)
     }
 
-    /// Shows the monitor the weights that an optimiser has reached, with this share of its `length` done.
+    /// Shows the monitor the weights that an optimiser has reached, with this fraction of its `length` done.
     pub fn report(&mut self, length: Length, done: f64, theta: &[f64]) {
         let done = if matches!(length, Length::Nominal(_)) { done } else { 0.0 };
         let fraction = self.allowance.start + done * (self.allowance.end - self.allowance.start);

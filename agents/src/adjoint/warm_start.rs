@@ -11,7 +11,7 @@ use odegym_symbolic::expr::Expr;
 use rand::RngExt;
 
 use super::minimize::{adamw, minimize};
-use super::penalty::Weights;
+use super::penalty::Coefficients;
 use super::settings::{Optimizer, Reference};
 use super::training::{Length, Training};
 use crate::agent::TrainError;
@@ -31,34 +31,38 @@ const MOST_PIECES: usize = 4;
 
 /// Draws several networks and warms each up. Returns the one whose loss is then lowest.
 ///
-/// The first draw's objective sets the scale of `weights`.
-pub(super) fn best_draw(training: &mut Training, weights: &mut Weights) -> Result<Vec<f64>, TrainError> {
+/// The first draw's objective sets the scale of `coefficients`.
+pub(super) fn best_draw(training: &mut Training, coefficients: &mut Coefficients) -> Result<Vec<f64>, TrainError> {
     let mut generator = Stream::Agent.generator(&[training.seed]);
-    let first = draw(training, weights, &mut generator)?;
+    let first = draw(training, coefficients, &mut generator)?;
     if let Some(score) = training.consider(&first) {
-        weights.rescale(score.objective, training.problem);
+        coefficients.rescale(score.objective, training.problem);
     }
-    let mut candidates = vec![warm_up(training, first, weights)?];
+    let mut candidates = vec![warm_up(training, first, coefficients)?];
     for _ in 1..training.settings.draws {
-        let Ok(drawn) = draw(training, weights, &mut generator) else { break };
-        candidates.push(warm_up(training, drawn, weights)?);
+        let Ok(drawn) = draw(training, coefficients, &mut generator) else { break };
+        candidates.push(warm_up(training, drawn, coefficients)?);
     }
     let with_loss = |theta: Vec<f64>| {
-        (training.evaluate(&theta, weights).map_or(f64::INFINITY, |loss| loss.cost + loss.penalty), theta)
+        (training.evaluate(&theta, coefficients).map_or(f64::INFINITY, |loss| loss.cost + loss.penalty), theta)
     };
     Ok(candidates.into_iter().map(with_loss).min_by(|a, b| a.0.total_cmp(&b.0)).expect("there is a first draw").1)
 }
 
 /// Random weights under which the dynamics hold up. Each attempt after the first is quieter, and off centre.
-fn draw(training: &mut Training, weights: &Weights, generator: &mut Generator) -> Result<Vec<f64>, SimulationError> {
+fn draw(
+    training: &mut Training,
+    coefficients: &Coefficients,
+    generator: &mut Generator,
+) -> Result<Vec<f64>, SimulationError> {
     let shape = training.shape().clone();
     let theta = shape.glorot(HIDDEN_GAIN, 1.0, generator);
-    let Err(first_failure) = training.evaluate(&theta, weights) else { return Ok(theta) };
+    let Err(first_failure) = training.evaluate(&theta, coefficients) else { return Ok(theta) };
     for retry in 0..RETRIES {
         let mut theta = shape.glorot(HIDDEN_GAIN, 0.1, generator);
         let biases = theta.iter_mut().rev().take(shape.outputs());
         biases.for_each(|bias| *bias = 0.5 * f64::from(retry) * generator.random_range(-1.0..1.0));
-        if training.evaluate(&theta, weights).is_ok() {
+        if training.evaluate(&theta, coefficients).is_ok() {
             return Ok(theta);
         }
     }
@@ -66,7 +70,7 @@ fn draw(training: &mut Training, weights: &Weights, generator: &mut Generator) -
 }
 
 /// Improves the weights `theta` in the ways that the settings ask for.
-fn warm_up(training: &mut Training, mut theta: Vec<f64>, weights: &Weights) -> Result<Vec<f64>, TrainError> {
+fn warm_up(training: &mut Training, mut theta: Vec<f64>, coefficients: &Coefficients) -> Result<Vec<f64>, TrainError> {
     let (settings, problem) = (training.settings, training.problem);
     let mut steps = Length::AtMost(if settings.optimizer == Optimizer::Lbfgs { settings.warm_up } else { 0 });
     if let Some(reference) = reference(training)? {
@@ -74,13 +78,13 @@ fn warm_up(training: &mut Training, mut theta: Vec<f64>, weights: &Weights) -> R
     }
     if settings.unconstrained_first && problem.is_constrained() {
         let free = problem.unconstrained();
-        let weights = Weights::first(&free, 0.0, 1.0);
+        let coefficients = Coefficients::first(&free, 0.0, 1.0);
         return Ok(training.on_other_problem(free, |training| {
-            let warm = adamw(training, &theta, &weights, steps, settings.rate);
-            minimize(training, &warm, &weights, 0, Length::AtMost(settings.iterations))
+            let warm = adamw(training, &theta, &coefficients, steps, settings.rate);
+            minimize(training, &warm, &coefficients, 0, Length::AtMost(settings.iterations))
         }));
     }
-    Ok(adamw(training, &theta, weights, steps, settings.rate))
+    Ok(adamw(training, &theta, coefficients, steps, settings.rate))
 }
 
 /// The profile to fit the network to, if the settings ask for one.
@@ -103,9 +107,9 @@ fn precondition(training: &mut Training, mut theta: Vec<f64>, reference: &Profil
     let (problem, rate) = (training.problem, training.settings.rate);
     for window in 1..=WINDOWS {
         let imitation = imitation(problem, reference, (window * problem.steps).div_ceil(WINDOWS));
-        let weights = Weights::first(&imitation, 0.0, 1.0);
+        let coefficients = Coefficients::first(&imitation, 0.0, 1.0);
         theta = training.on_other_problem(imitation, |training| {
-            adamw(training, &theta, &weights, Length::AtMost(STEPS_PER_WINDOW), rate)
+            adamw(training, &theta, &coefficients, Length::AtMost(STEPS_PER_WINDOW), rate)
         });
     }
     theta
@@ -128,7 +132,7 @@ fn imitation(problem: &Problem, reference: &Profile, steps: usize) -> Problem {
         terminal: 0.0.into(),
     };
     let mut imitation = Problem { horizon, steps, objective, ..problem.unconstrained() };
-    imitation.scales.modest_objective = 1.0;
+    imitation.scales.nominal_objective = 1.0;
     imitation
 }
 
@@ -137,8 +141,8 @@ fn best_random_profile(training: &mut Training, start: &[f64]) -> Result<Profile
     let (problem, task) = (training.problem, Task::Problem(training.problem.clone()));
     let mut scorer = Scorer::new(&task, Accuracy::Training, Stream::Training, 1, Some(Starts::at(start)));
     let (mut generator, mut best) = (Stream::Agent.generator(&[training.seed, 1]), None::<(Score, Profile)>);
-    for trial in 0..PROFILES {
-        let pieces = 1 + trial % MOST_PIECES;
+    for number in 0..PROFILES {
+        let pieces = 1 + number % MOST_PIECES;
         let times = (0..=pieces).map(|knot| problem.horizon * knot as f64 / pieces as f64).collect();
         let bounds = problem.controls.iter().cycle().take((pieces + 1) * problem.controls.len());
         let values = bounds.map(|control| generator.random_range(control.min..control.max)).collect();

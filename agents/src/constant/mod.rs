@@ -16,7 +16,7 @@ use crate::agent::{Agent, AgentKind, Knowledge, Monitor, TrainError, Trained};
 use crate::policy::Law;
 use crate::training::selection::Selection;
 
-/// The local search stops once its step is below this share of the controls' ranges.
+/// The local search stops once its step is below this fraction of the controls' ranges.
 const SHORTEST_STEP: f64 = 1e-6;
 /// How many of the best samples are refined.
 const REFINED: usize = 2;
@@ -56,7 +56,7 @@ impl Agent for Constant {
             Search { problem, selection: Selection::new(task), generator: Stream::Agent.generator(&[seed]) };
         let (controls, goal) = (problem.controls.len(), task.goal());
         let samples = search.samples(self.samples * controls);
-        let mut scored: Vec<Candidate> = samples.into_iter().filter_map(|shares| search.score(shares)).collect();
+        let mut scored: Vec<Candidate> = samples.into_iter().filter_map(|fractions| search.score(fractions)).collect();
         scored.sort_by(|a, b| a.score.rank(goal).compare(b.score.rank(goal)));
         for candidate in scored.into_iter().take(REFINED) {
             search.refine(candidate, self.rollouts * controls);
@@ -65,9 +65,9 @@ impl Agent for Constant {
     }
 }
 
-/// Controls, as shares of their ranges, and how they did.
+/// Controls, as fractions of their ranges, and how they did.
 struct Candidate {
-    shares: Vec<f64>,
+    fractions: Vec<f64>,
     score: Score,
 }
 
@@ -79,12 +79,13 @@ struct Search<'a> {
 
 impl Search<'_> {
     /// `None` if the dynamics fail under these controls.
-    fn score(&mut self, shares: Vec<f64>) -> Option<Candidate> {
-        let values = self.problem.controls.iter().zip(&shares);
-        let formulas: Vec<String> =
-            values.map(|(control, share)| format!("{:?}", (1.0 - share) * control.min + share * control.max)).collect();
+    fn score(&mut self, fractions: Vec<f64>) -> Option<Candidate> {
+        let values = self.problem.controls.iter().zip(&fractions);
+        let formulas: Vec<String> = values
+            .map(|(control, fraction)| format!("{:?}", (1.0 - fraction) * control.min + fraction * control.max))
+            .collect();
         let law = Law::from_texts(self.problem, "constant", &formulas).expect("a finite number is a law");
-        self.selection.consider(law).map(|score| Candidate { shares, score })
+        self.selection.consider(law).map(|score| Candidate { fractions, score })
     }
 
     /// The lowest corner, the centre, the highest corner, and a Latin hypercube of `count` points.
@@ -97,7 +98,7 @@ impl Search<'_> {
                 point.push((stratum as f64 + self.generator.random::<f64>()) / count as f64);
             }
         }
-        [0.0, 0.5, 1.0].map(|share| vec![share; self.problem.controls.len()]).into_iter().chain(points).collect()
+        [0.0, 0.5, 1.0].map(|fraction| vec![fraction; self.problem.controls.len()]).into_iter().chain(points).collect()
     }
 
     /// Both ways along each axis, then random directions, without which the search would stall on a slanted constraint.
@@ -116,15 +117,18 @@ impl Search<'_> {
         let (mut step, mut last_success) = (0.05, None);
         while step > SHORTEST_STEP {
             for direction in last_success.take().into_iter().chain(self.directions()) {
-                let moved =
-                    best.shares.iter().zip(&direction).map(|(share, part)| (share + step * part).clamp(0.0, 1.0));
-                let shares: Vec<f64> = moved.collect();
-                if shares == best.shares {
+                let moved = best
+                    .fractions
+                    .iter()
+                    .zip(&direction)
+                    .map(|(fraction, part)| (fraction + step * part).clamp(0.0, 1.0));
+                let fractions: Vec<f64> = moved.collect();
+                if fractions == best.fractions {
                     continue;
                 }
                 let Some(left) = rollouts.checked_sub(1) else { return };
                 rollouts = left;
-                if let Some(next) = self.score(shares)
+                if let Some(next) = self.score(fractions)
                     && next.score.beats(&best.score, self.problem.objective.goal)
                 {
                     (best, last_success) = (next, Some(direction));

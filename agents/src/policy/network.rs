@@ -99,10 +99,10 @@ struct Controller<'a> {
 
 impl Feedback for Controller<'_> {
     fn act(&mut self, view: &View, controls: &mut [f64]) {
-        let lanes = view.time.len();
-        self.pass.inputs.resize(self.policy.shape.inputs() * lanes, 0.0);
-        self.policy.encode.run(lanes, [view.measurements], [&mut self.pass.inputs]);
+        let batch = view.time.len();
+        self.pass.inputs.resize(self.policy.shape.inputs() * batch, 0.0);
+        self.policy.encode.run(batch, [view.measurements], [&mut self.pass.inputs]);
         self.network.forward(&mut self.pass);
-        self.policy.squash.run(lanes, [&self.pass.outputs], [controls]);
+        self.policy.squash.run(batch, [&self.pass.outputs], [controls]);
     }
 }

@@ -11,7 +11,7 @@ use odegym_envs::random::Generator;
 use odegym_envs::statistics::Moments;
 use odegym_envs::task::Task;
 use odegym_nn::{Activations, Mlp, Shape};
-use odegym_symbolic::lanes::of_lane;
+use odegym_symbolic::batch::of_member;
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
@@ -150,7 +150,7 @@ impl Collector {
             if step.truncated.contains(&true) {
                 unscaled_inputs(&self.unscaled, &step.reached, &mut reached)?;
                 for env in (0..envs).filter(|&env| step.truncated[env] && !step.terminated[env]) {
-                    cut_short.push((rollout.rewards.len() + env, of_lane(&reached, env, envs).collect()));
+                    cut_short.push((rollout.rewards.len() + env, of_member(&reached, env, envs).collect()));
                 }
             }
             let ending = |&ended: &bool| if ended { Ending::Terminated } else { Ending::None };
@@ -230,6 +230,6 @@ fn unscaled_inputs(
 }
 
 fn append<T: Copy>(rows: &mut [Vec<T>], new: &[T]) {
-    let lanes = new.len() / rows.len();
-    rows.iter_mut().zip(new.chunks(lanes)).for_each(|(row, new)| row.extend_from_slice(new));
+    let batch = new.len() / rows.len();
+    rows.iter_mut().zip(new.chunks(batch)).for_each(|(row, new)| row.extend_from_slice(new));
 }

@@ -32,9 +32,9 @@ impl Surrogate<'_> {
 
 /// Writes the gradient of `mean((value - target)^2) / 2` with respect to `values`.
 pub fn value_gradient(values: &[f32], targets: &[f32], of_values: &mut [f32]) {
-    let share = (values.len() as f32).recip();
+    let fraction = (values.len() as f32).recip();
     of_values
         .iter_mut()
         .zip(values.iter().zip(targets))
-        .for_each(|(slope, (value, target))| *slope = share * (value - target));
+        .for_each(|(derivative, (value, target))| *derivative = fraction * (value - target));
 }

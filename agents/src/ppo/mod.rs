@@ -44,7 +44,7 @@ fn train(settings: &Ppo, task: &Task, seed: u64, monitor: &mut dyn Monitor) -> R
         run.learner.update(&rollout, noise, rate, &mut generator);
         run.count_update();
 
-        // Beyond the paper: now and then the policy is tried without noise, and that moves the price of violations.
+        // Beyond the paper: now and then the policy is tried without noise, and that moves the Lagrange multiplier.
         if run.validation_is_due() {
             let feasible = run.validate().is_some_and(|score| score.feasible);
             run.multiplier.adapt(feasible, run.spent());

@@ -75,7 +75,7 @@ impl<'a> Run<'a> {
         Ok(run)
     }
 
-    /// The share of the budget that is spent.
+    /// The fraction of the budget that is spent.
     pub fn spent(&self) -> f64 {
         self.spent
     }

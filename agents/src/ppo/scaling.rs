@@ -25,10 +25,10 @@ impl Scaling {
         }
     }
 
-    /// Fills `scaled` from `rows`, which are the first inputs, with `lanes` values each.
-    pub fn scale_inputs(&self, rows: &[f64], lanes: usize, scaled: &mut Vec<f32>) {
+    /// Fills `scaled` from `rows`, which are the first inputs, with `batch` values each.
+    pub fn scale_inputs(&self, rows: &[f64], batch: usize, scaled: &mut Vec<f32>) {
         scaled.clear();
-        rows.chunks(lanes).zip(&self.inputs).for_each(|(row, moments)| scaled.extend(moments.standardize(row)));
+        rows.chunks(batch).zip(&self.inputs).for_each(|(row, moments)| scaled.extend(moments.standardize(row)));
     }
 
     /// Takes in a rollout's `targets`, and brings them to about zero mean and unit spread.

@@ -43,9 +43,9 @@ settings! {
         noise: f64 = 1.2, |item| item.number(1e-6..=100.0);
         /// Its last. It falls geometrically, so that the policy ends up tuned to act without noise.
         final_noise: f64 = 0.07, |item| item.number(1e-6..=100.0);
-        /// The first price of a unit violation for one step, relative to the rewards of one environment's first rollout.
+        /// The first Lagrange multiplier, which is the cost of a unit violation for one step, relative to the rewards of one environment's first rollout.
         penalty: f64 = 0.005, |item| item.number(0.0..=1e12);
-        /// How far the price's logarithm can move during the whole of training.
+        /// How far the multiplier's logarithm can move during the whole of training.
         penalty_rate: f64 = 25.0, |item| item.number(0.0..=1e6);
     }
 }

@@ -8,32 +8,32 @@ use odegym_symbolic::expr::{Expr, Node, Op, Printer, operands_first};
 
 use crate::policy::Encoder;
 
-/// A measurement has run away if its typical size is this many times its modest one.
+/// A measurement has run away if its typical size is this many times its nominal one.
 const RUNAWAY: f64 = 100.0;
-/// The logarithm of a positive state tells values apart down to this share of its typical size.
+/// The logarithm of a positive state tells values apart down to this fraction of its typical size.
 const LOG_FLOOR: f64 = 1e-6;
 /// Time is magnified by this factor, so that an untrained network can already switch within a part of the horizon.
 const TIME_SHARPNESS: f64 = 4.0;
 /// The most signals of time.
 const MOST_SIGNALS: usize = 16;
 
-/// The problem's own features, as they are; or else its measurements and what is derived from them, scaled by the survey.
+/// The problem's own features, as they are; or else its measurements and what is derived from them, scaled by the probe rollouts.
 pub(crate) fn encoder(task: &Task) -> Encoder {
     let unscaled = Encoder::unscaled(task);
     let Some(problem) = task.problem().filter(|problem| problem.features.is_none()) else { return unscaled };
     let measured = || problem.measurements.keys().zip(&problem.scales.measurements);
     let is_positive = |name: &String| problem.states.iter().any(|state| state.positive && state.variable.name == *name);
 
-    let plain = measured().map(|(name, spread)| {
-        (name.clone(), spread.centre, spread.width / if name == "t" { TIME_SHARPNESS } else { 1.0 })
+    let plain = measured().map(|(name, scale)| {
+        (name.clone(), scale.centre, scale.width / if name == "t" { TIME_SHARPNESS } else { 1.0 })
     });
-    // On the scale of a measurement that ran away in the survey, a well-controlled one would not be seen to move.
+    // On the scale of a measurement that ran away in the probe rollouts, a well-controlled one would not be seen to move.
     let magnified = measured()
-        .filter(|(_, spread)| spread.size > RUNAWAY * spread.modest)
-        .map(|(name, spread)| (format!("tanh({name} / {:e})", spread.modest), 0.0, 0.5));
+        .filter(|(_, scale)| scale.size > RUNAWAY * scale.nominal)
+        .map(|(name, scale)| (format!("tanh({name} / {:e})", scale.nominal), 0.0, 0.5));
     let logarithms = measured()
         .filter(|(name, _)| is_positive(name))
-        .map(|(name, spread)| (format!("log(abs({name}) / {:e} + {LOG_FLOOR:e})", spread.size), -2.0, 4.0));
+        .map(|(name, scale)| (format!("log(abs({name}) / {:e} + {LOG_FLOOR:e})", scale.size), -2.0, 4.0));
     let (features, centres, widths): (Vec<_>, _, _) =
         plain.chain(magnified).chain(logarithms).chain(signals(problem)).collect();
     Encoder { features: (features.len() > problem.measurements.len()).then_some(features), centres, widths, ..unscaled }

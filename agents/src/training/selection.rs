@@ -32,11 +32,11 @@ pub(crate) struct SavedSelection {
 
 impl Selection {
     pub fn new(task: &Task) -> Self {
-        // Feasibility is decided at the margin, and a policy can exploit a fixed grid. Both need the judge's accuracy.
+        // Feasibility is decided at the margin, and a policy can exploit a fixed grid. Both need the evaluator's accuracy.
         let delicate = task
             .problem()
             .is_some_and(|problem| problem.is_constrained() || problem.solver.method.fixed_step().is_some());
-        let accuracy = if delicate { Accuracy::Judging } else { Accuracy::Training };
+        let accuracy = if delicate { Accuracy::Evaluation } else { Accuracy::Training };
         Self {
             scorer: Scorer::new(task, accuracy, Stream::Validation, EPISODES, None),
             goal: task.goal(),

@@ -20,7 +20,7 @@ const REGULATOR: &str = "
     objective = { goal = 'minimize', running = 'x^2 + u^2' }
 ";
 
-fn judge(policy: &dyn Policy, task: &Task) -> Result<Score, SimulationError> {
+fn evaluate(policy: &dyn Policy, task: &Task) -> Result<Score, SimulationError> {
     scorer(task, 3).score(policy)
 }
 
@@ -33,7 +33,7 @@ fn nmpc_comes_close_to_the_held_optimum() {
     for (text, optimum) in [("extends = 'van-der-pol'", 2.95661), ("extends = 'bioreactor'", 0.186190)] {
         let task = task(text);
         let policy = train(&Nmpc::default(), &task);
-        let score = judge(&*policy, &task).unwrap();
+        let score = evaluate(&*policy, &task).unwrap();
         assert!((score.objective / optimum - 1.0).abs() < 2e-4 && score.violation < 2e-4, "{score:?}");
         assert!(policy.holds() && policy.plans_online());
     }
@@ -42,8 +42,8 @@ fn nmpc_comes_close_to_the_held_optimum() {
 #[test]
 fn a_shorter_horizon_costs_more() {
     let task = task("extends = 'van-der-pol'");
-    let [short, long] =
-        [10, 30].map(|steps| judge(&*train(&Nmpc { horizon: Some(steps), ..Nmpc::default() }, &task), &task).unwrap());
+    let [short, long] = [10, 30]
+        .map(|steps| evaluate(&*train(&Nmpc { horizon: Some(steps), ..Nmpc::default() }, &task), &task).unwrap());
     assert!(short.feasible && long.feasible);
     assert!(2.9565 < long.objective && long.objective < 3.05 && long.objective < short.objective, "{long:?} {short:?}");
 }
@@ -52,7 +52,7 @@ fn a_shorter_horizon_costs_more() {
 fn stored_nmpc_keeps_its_model_and_corrects_for_another_plant() {
     let (model, plant) = (task(REGULATOR), task(&REGULATOR.replace("push = 0", "push = 2")));
     let cost = |agent: &dyn Agent, made_for: &Task| {
-        judge(&*load(&bytes(&*train(agent, made_for)), &plant).unwrap(), &plant).unwrap().objective
+        evaluate(&*load(&bytes(&*train(agent, made_for)), &plant).unwrap(), &plant).unwrap().objective
     };
     let open_loop = cost(&Oracle { hold: true, ..Oracle::default() }, &model);
     let (informed, misinformed) = (cost(&Nmpc::default(), &plant), cost(&Nmpc::default(), &model));
@@ -63,7 +63,7 @@ fn stored_nmpc_keeps_its_model_and_corrects_for_another_plant() {
 fn nmpc_violates_least_when_a_later_solve_is_infeasible() {
     let model = format!("{REGULATOR}\nconstraints.final = ['x <= 0']");
     let plant = task(&model.replace("push = 0", "push = 20"));
-    let score = judge(&*train(&Nmpc::default(), &task(&model)), &plant).unwrap();
+    let score = evaluate(&*train(&Nmpc::default(), &task(&model)), &plant).unwrap();
     // It plans about -1.3 at first, and learns of the push after one interval. Full braking from then on ends at 16.4.
     let scale = plant.problem().unwrap().final_constraints[0].scale;
     assert!(!score.feasible && (16.3..16.5).contains(&(score.violation * scale)), "{score:?}");
@@ -73,7 +73,7 @@ fn nmpc_violates_least_when_a_later_solve_is_infeasible() {
 fn a_failed_first_solve_gives_its_reason() {
     let task = task(&format!("{}\nconstraints.final = ['x >= 50']", REGULATOR.replace("start = 1", "start = [1, 2]")));
     for agent in [&Nmpc::default() as &dyn Agent, &Oracle::default()] {
-        let error = judge(&*train(agent, &task), &task).unwrap_err().to_string();
+        let error = evaluate(&*train(agent, &task), &task).unwrap_err().to_string();
         assert!(error.contains("from the start") && error.contains("infeasible"), "{error}");
     }
 }
@@ -99,7 +99,7 @@ fn policy_files_round_trip() {
         for task in [&fixed, &random] {
             let policy = train(agent, task);
             let loaded = load(&bytes(&*policy), task).unwrap();
-            assert_eq!(judge(&*loaded, task).unwrap(), judge(&*policy, task).unwrap());
+            assert_eq!(evaluate(&*loaded, task).unwrap(), evaluate(&*policy, task).unwrap());
         }
     }
 }
@@ -133,7 +133,7 @@ fn plane(objective: &str, constraint: &str) -> Task {
 }
 
 fn best_constant(task: &Task) -> Score {
-    judge(&*train(&Constant::default(), task), task).unwrap()
+    evaluate(&*train(&Constant::default(), task), task).unwrap()
 }
 
 #[test]

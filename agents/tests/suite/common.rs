@@ -26,9 +26,9 @@ pub fn train(agent: &dyn Agent, task: &Task) -> Box<dyn Policy> {
     agent.train(task, 0, &mut ()).unwrap().policy
 }
 
-/// The judge's scorer, on this many episodes if they can differ.
+/// The evaluator's scorer, on this many episodes if they can differ.
 pub fn scorer(task: &Task, episodes: usize) -> Scorer {
-    Scorer::new(task, Accuracy::Judging, Stream::Evaluation, episodes, None)
+    Scorer::new(task, Accuracy::Evaluation, Stream::Evaluation, episodes, None)
 }
 
 /// The bytes of a policy's file.

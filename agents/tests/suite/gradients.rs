@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use odegym_agents::adjoint::{Evaluation, Loss, Weights, relaxed_log_barrier};
+use odegym_agents::adjoint::{Coefficients, Evaluation, Loss, relaxed_log_barrier};
 use odegym_agents::policy::{Encoder, NetworkPolicy};
 use odegym_envs::policy::Interface;
 use odegym_envs::problem::Problem;
@@ -17,17 +17,17 @@ fn policy(problem: &Arc<Problem>, hidden: &[usize], held: bool) -> NetworkPolicy
     let task = Task::Problem(problem.clone());
     let encoder = Encoder::unscaled(&task);
     let shape = Shape::new(encoder.centres.len(), hidden, problem.controls.len());
-    let weights = (1..=shape.weight_count()).map(|k| 0.3 * (k as f64).sin()).collect();
-    NetworkPolicy::new(Interface::new(&task, held), encoder, shape, weights).unwrap()
+    let coefficients = (1..=shape.weight_count()).map(|k| 0.3 * (k as f64).sin()).collect();
+    NetworkPolicy::new(Interface::new(&task, held), encoder, shape, coefficients).unwrap()
 }
 
-fn weights(multipliers: &[f64]) -> Weights {
-    Weights { objective: 1.0, alpha: 0.2, delta: 0.3, stiffness: 2.0, multipliers: multipliers.to_vec() }
+fn coefficients(multipliers: &[f64]) -> Coefficients {
+    Coefficients { objective: 1.0, alpha: 0.2, delta: 0.3, penalty_parameter: 2.0, multipliers: multipliers.to_vec() }
 }
 
 fn evaluate(problem: &Arc<Problem>, policy: &NetworkPolicy, method: AdjointMethod, starts: &[f64]) -> Evaluation {
     let seeds = vec![0; starts.len() / problem.states.len()];
-    Loss::new(problem.clone(), policy, method).evaluate(policy.weights(), starts, &seeds, &weights(&[])).unwrap()
+    Loss::new(problem.clone(), policy, method).evaluate(policy.weights(), starts, &seeds, &coefficients(&[])).unwrap()
 }
 
 #[test]
@@ -71,7 +71,7 @@ objective = { goal = "minimize", running = "x^2 + u^2 * t", per_step = "0.1 * y 
 constraints = { path = ["x <= 1.2", "y + v >= -2"], final = ["y <= 0.5", "x + y == 1"] }
 "#;
 
-const CHANCE: &str = r#"[uncertainty]
+const UNCERTAINTY: &str = r#"[uncertainty]
 parameters.drag = [0.1, 0.4]
 disturbances.drag = { size = 0.05, time = 1 }
 sensors = { x = 0.1, speed = "0.1 * y" }
@@ -85,9 +85,10 @@ fn every_entry_matches_central_differences() {
         ("method = 'rk4', step = 0.25", &[Discrete]),
         ("method = 'euler', step = 0.1", &[Discrete]),
     ];
-    for ((solver, methods), chance) in solvers.into_iter().flat_map(|solver| [(solver, ""), (solver, CHANCE)]) {
-        let problem = problem(&format!("solver = {{ {solver} }}\n{EVERYTHING}{chance}"));
-        let (starts, weights) = (problem.starts.draw(0..5), weights(&[0.7]));
+    for ((solver, methods), uncertainty) in solvers.into_iter().flat_map(|solver| [(solver, ""), (solver, UNCERTAINTY)])
+    {
+        let problem = problem(&format!("solver = {{ {solver} }}\n{EVERYTHING}{uncertainty}"));
+        let (starts, coefficients) = (problem.starts.draw(0..5), coefficients(&[0.7]));
         for held in [false, true] {
             let policy = policy(&problem, &[5, 3], held);
             let mut loss = Loss::new(problem.clone(), &policy, Discrete);
@@ -95,14 +96,14 @@ fn every_entry_matches_central_differences() {
                 let mut theta = policy.weights().to_vec();
                 theta[entry] += step;
                 let Evaluation { cost, penalty, .. } =
-                    loss.evaluate(&theta, &starts, &[0, 1, 2, 3, 4], &weights).unwrap();
+                    loss.evaluate(&theta, &starts, &[0, 1, 2, 3, 4], &coefficients).unwrap();
                 cost + penalty
             };
             let differences: Vec<f64> =
                 (0..policy.weights().len()).map(|entry| (moved(entry, 1e-4) - moved(entry, -1e-4)) / 2e-4).collect();
             for &method in methods {
                 let gradient = Loss::new(problem.clone(), &policy, method)
-                    .evaluate(policy.weights(), &starts, &[0, 1, 2, 3, 4], &weights)
+                    .evaluate(policy.weights(), &starts, &[0, 1, 2, 3, 4], &coefficients)
                     .unwrap()
                     .gradient;
                 for (entry, (ours, difference)) in gradient.iter().zip(&differences).enumerate() {
@@ -165,7 +166,7 @@ fn the_work_of_one_gradient_is_pinned() {
     let problem = problem("extends = 'van-der-pol-free'");
     let policy = policy(&problem, &[16, 16], false);
     let mut loss = Loss::new(problem, &policy, Discrete);
-    loss.evaluate(policy.weights(), &[0.0, 1.0], &[0], &weights(&[])).unwrap();
+    loss.evaluate(policy.weights(), &[0.0, 1.0], &[0], &coefficients(&[])).unwrap();
     assert!(loss.work().model_evaluations <= 270 && loss.work().derivative_evaluations <= 195, "{:?}", loss.work());
 }
 
@@ -183,31 +184,40 @@ fn a_path_too_long_to_keep_gives_the_same_gradient() {
     let problem = problem("extends = 'van-der-pol-free'\nstates.x1.start = [-0.3, 0.3]\nsolver.rtol = 1e-9");
     let (policy, mut loss) = (policy(&problem, &[400], false), Vec::new());
     let mut rest = vec![0.0; policy.weights().len()];
-    for (seeds, share) in (0..32).map(|seed| (seed..seed + 1, -1.0 / 32.0)).chain([(0..32, 1.0)]) {
+    for (seeds, fraction) in (0..32).map(|seed| (seed..seed + 1, -1.0 / 32.0)).chain([(0..32, 1.0)]) {
         loss.push(Loss::new(problem.clone(), &policy, Discrete));
         let gradient = loss
             .last_mut()
             .unwrap()
-            .evaluate(policy.weights(), &problem.starts.draw(seeds.clone()), &seeds.collect::<Vec<_>>(), &weights(&[]))
+            .evaluate(
+                policy.weights(),
+                &problem.starts.draw(seeds.clone()),
+                &seeds.collect::<Vec<_>>(),
+                &coefficients(&[]),
+            )
             .unwrap()
             .gradient;
-        rest.iter_mut().zip(gradient).for_each(|(rest, slope)| *rest += share * slope);
+        rest.iter_mut().zip(gradient).for_each(|(rest, slope)| *rest += fraction * slope);
     }
     let alone: u64 = loss[..32].iter().map(|loss| loss.work().model_evaluations).sum();
     assert!(length(&rest) < 1e-10 && loss[32].work().model_evaluations > alone * 11 / 10, "{}", length(&rest));
 }
 
 #[test]
-fn the_loss_meets_the_same_chance_as_the_judge() {
-    let problem = problem(&format!("solver.rtol = 1e-10\n{EVERYTHING}{CHANCE}"));
+fn the_loss_meets_the_same_draws_as_the_evaluator() {
+    let problem = problem(&format!("solver.rtol = 1e-10\n{EVERYTHING}{UNCERTAINTY}"));
     for held in [false, true] {
         let policy = policy(&problem, &[5], held);
-        let mut judge = scorer(&Task::Problem(problem.clone()), 40);
-        let (judged, seeds) = (judge.score(&policy).unwrap().objective, judge.seeds());
+        let mut evaluator = scorer(&Task::Problem(problem.clone()), 40);
+        let (evaluated, seeds) = (evaluator.score(&policy).unwrap().objective, evaluator.seeds());
         let starts = problem.starts.draw(seeds.iter().copied());
-        let loss =
-            Loss::new(problem.clone(), &policy, Discrete).evaluate(policy.weights(), &starts, seeds, &weights(&[0.0]));
-        assert!((loss.unwrap().cost - judged).abs() < 1e-8 * judged, "held {held}");
+        let loss = Loss::new(problem.clone(), &policy, Discrete).evaluate(
+            policy.weights(),
+            &starts,
+            seeds,
+            &coefficients(&[0.0]),
+        );
+        assert!((loss.unwrap().cost - evaluated).abs() < 1e-8 * evaluated, "held {held}");
     }
 }
 
@@ -221,7 +231,7 @@ fn a_truncated_gradient_sees_only_each_windows_own_effects() {
     for held in [false, true] {
         for (window, expected) in [(None, 18.0), (Some(6), 18.0), (Some(2), 6.0), (Some(4), 8.0 + 2.0)] {
             let mut loss = Loss::new(problem.clone(), &policy(&problem, &[], held), Discrete).truncated(window);
-            let of_bias = loss.evaluate(&[0.0; 2], &[0.0], &[0], &weights(&[])).unwrap().gradient[1];
+            let of_bias = loss.evaluate(&[0.0; 2], &[0.0], &[0], &coefficients(&[])).unwrap().gradient[1];
             assert!((of_bias - expected).abs() < 1e-9, "held {held}, window {window:?}: {of_bias}");
         }
     }

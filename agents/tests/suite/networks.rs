@@ -16,12 +16,12 @@ fn cast<T: Real>(values: &[f64]) -> Vec<T> {
     values.iter().map(|&value| T::of(value)).collect()
 }
 
-/// The sum over lanes of the outputs times `cotangents`, in plain loops.
+/// The sum over members of the outputs times `cotangents`, in plain loops.
 fn plain(shape: &Shape, weights: &[f64], inputs: &[f64], cotangents: &[f64]) -> f64 {
-    let lanes = inputs.len() / shape.inputs();
-    let of_lane = |lane: usize| {
+    let batch = inputs.len() / shape.inputs();
+    let of_member = |member: usize| {
         let (mut values, mut weights): (Vec<f64>, _) =
-            (inputs[lane..].iter().step_by(lanes).copied().collect(), weights);
+            (inputs[member..].iter().step_by(batch).copied().collect(), weights);
         for (inputs, outputs) in shape.layers() {
             let own = weights.split_off(..(inputs + 1) * outputs).unwrap();
             let sum = |output: usize| {
@@ -31,9 +31,9 @@ fn plain(shape: &Shape, weights: &[f64], inputs: &[f64], cotangents: &[f64]) -> 
             values =
                 (0..outputs).map(|output| if weights.is_empty() { sum(output) } else { sum(output).tanh() }).collect();
         }
-        values.iter().enumerate().map(|(output, value)| value * cotangents[output * lanes + lane]).sum::<f64>()
+        values.iter().enumerate().map(|(output, value)| value * cotangents[output * batch + member]).sum::<f64>()
     };
-    (0..lanes).map(of_lane).sum()
+    (0..batch).map(of_member).sum()
 }
 
 /// The same sum from the kernels, and its slope along a direction in the weights and the inputs.
@@ -57,9 +57,9 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 60, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn any_shape_and_batch_matches_plain_loops(widths in prop::collection::vec(prop_oneof![9 => 1..70_usize, 1 => 253..257_usize], 2..5), lanes in prop_oneof![1..10_usize, 90..210_usize]) {
+    fn any_shape_and_batch_matches_plain_loops(widths in prop::collection::vec(prop_oneof![9 => 1..70_usize, 1 => 253..257_usize], 2..5), batch in prop_oneof![1..10_usize, 90..210_usize]) {
         let shape = Shape(widths);
-        let (weights, inputs, cotangents) = (random(shape.weight_count(), 1), random(shape.inputs() * lanes, 2), random(shape.outputs() * lanes, 3));
+        let (weights, inputs, cotangents) = (random(shape.weight_count(), 1), random(shape.inputs() * batch, 2), random(shape.outputs() * batch, 3));
         let direction = random(weights.len() + inputs.len(), 4);
         let along = |step: f64| {
             let moved: Vec<f64> = weights.iter().chain(&inputs).zip(&direction).map(|(value, direction)| value + step * direction).collect();

@@ -11,9 +11,9 @@ fn solve(text: &str, hold: bool) -> Result<Solution, NoOptimum> {
 }
 
 #[track_caller]
-fn assert_optimum(text: &str, hold: bool, optimum: f64, share: f64) {
+fn assert_optimum(text: &str, hold: bool, optimum: f64, fraction: f64) {
     let Solution { score, profile, .. } = solve(text, hold).unwrap();
-    assert!((score.objective / optimum - 1.0).abs() <= share, "{} against {optimum}", score.objective);
+    assert!((score.objective / optimum - 1.0).abs() <= fraction, "{} against {optimum}", score.objective);
     assert!(score.violation <= 2e-5, "a violation of {}", score.violation);
     assert_eq!(profile.holds(), hold);
 }

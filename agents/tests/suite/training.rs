@@ -20,9 +20,9 @@ fn trained(agent: &dyn Agent, task: &Task) -> (Score, Trained) {
     (scorer(task, 64).score(&*trained.policy).unwrap(), trained)
 }
 
-fn assert_within(score: &Score, share: f64, optimum: f64) {
+fn assert_within(score: &Score, fraction: f64, optimum: f64) {
     assert!(
-        score.feasible && (score.objective / optimum - 1.0).abs() < share,
+        score.feasible && (score.objective / optimum - 1.0).abs() < fraction,
         "{} (violation {}), not {optimum}",
         score.objective,
         score.violation
@@ -31,10 +31,10 @@ fn assert_within(score: &Score, share: f64, optimum: f64) {
 
 #[test]
 fn the_adjoint_agent_reaches_the_known_optima() {
-    for (name, optimum, share) in
+    for (name, optimum, fraction) in
         [("van-der-pol-free", 2.86727, 1e-3), ("van-der-pol", 2.95388, 1e-3), ("bioreactor", 0.186215, 5e-3)]
     {
-        assert_within(&trained(&AdjointAgent::default(), &Problem::load(name).unwrap().into()).0, share, optimum);
+        assert_within(&trained(&AdjointAgent::default(), &Problem::load(name).unwrap().into()).0, fraction, optimum);
     }
     let held = AdjointAgent { hold: true, ..AdjointAgent::default() };
     assert_within(&trained(&held, &Problem::load("van-der-pol").unwrap().into()).0, 1e-3, 2.95661);

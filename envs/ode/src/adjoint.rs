@@ -1,13 +1,13 @@
 //! Carrying a costate backward along a stored path: the discrete adjoint, and the continuous one.
 //!
-//! Both take the forward steps in reverse. Stages that the system has not kept are evaluated again, so memory can stay
+//! Both take the forward steps in reverse. Stages that the system has not cached are evaluated again, so memory can stay
 //! small however long the path is. States are never integrated backward. An implicit scheme has its own pass.
 
 use odegym_symbolic::expr::Expr;
 use odegym_symbolic::kernel::Kernel;
 
 use crate::explicit::Staged;
-use crate::implicit::{Retreat, Track};
+use crate::implicit::{ImplicitBackward, Track};
 use crate::scheme::{Method, Scheme};
 use crate::solver::Solver;
 use crate::stepping::{Bundle, Slots, SolveError, Step};
@@ -24,22 +24,22 @@ pub enum AdjointMethod {
     Continuous,
 }
 
-/// The steps that some lanes have taken together.
+/// The steps that some members have taken together.
 #[derive(Clone, Default)]
 pub struct Path {
-    lanes: usize,
+    batch: usize,
     states: usize,
     /// For each step: a row of times, a row of sizes, and the rows of states at its start.
     rows: Vec<f64>,
     slots: Vec<Slots>,
-    /// Implicit steps cannot be replayed, so each lane keeps them whole, here instead.
+    /// Implicit steps cannot be replayed, so each member keeps them whole, here instead.
     tracks: Vec<Track>,
 }
 
 impl Path {
     /// Empties the path.
-    pub fn restart(&mut self, states: usize, lanes: usize) {
-        (self.states, self.lanes) = (states, lanes);
+    pub fn restart(&mut self, states: usize, batch: usize) {
+        (self.states, self.batch) = (states, batch);
         self.rows.clear();
         self.slots.clear();
         self.tracks.iter_mut().for_each(Track::clear);
@@ -48,10 +48,10 @@ impl Path {
     /// Adds a step.
     pub fn push(&mut self, step: &Step) {
         if step.implicit {
-            self.tracks.resize_with(self.lanes, Track::default);
-            return self.tracks.iter_mut().enumerate().for_each(|(lane, track)| track.push_lane(step, lane));
+            self.tracks.resize_with(self.batch, Track::default);
+            return self.tracks.iter_mut().enumerate().for_each(|(member, track)| track.push_member(step, member));
         }
-        [step.time, step.size, &step.start[..self.states * self.lanes]]
+        [step.time, step.size, &step.start[..self.states * self.batch]]
             .iter()
             .for_each(|rows| self.rows.extend_from_slice(rows));
         self.slots.push(step.slots);
@@ -59,10 +59,10 @@ impl Path {
 
     /// Takes off the last step, unless it began before `earliest`. Returns its times, sizes and states, and its slots.
     fn pop(&mut self, earliest: f64) -> Option<([&[f64]; 3], Slots)> {
-        let (lanes, length) = (self.lanes, (2 + self.states) * self.lanes);
+        let (batch, length) = (self.batch, (2 + self.states) * self.batch);
         let rows = &self.rows[self.slots.len().checked_sub(1)? * length..][..length];
-        let slots = self.slots.pop_if(|_| rows[..lanes].iter().all(|&time| time >= earliest))?;
-        Some(([&rows[..lanes], &rows[lanes..2 * lanes], &rows[2 * lanes..]], slots))
+        let slots = self.slots.pop_if(|_| rows[..batch].iter().all(|&time| time >= earliest))?;
+        Some(([&rows[..batch], &rows[batch..2 * batch], &rows[2 * batch..]], slots))
     }
 }
 
@@ -72,13 +72,13 @@ pub struct Adjoint(Kind);
 
 #[derive(Clone)]
 enum Kind {
-    Explicit(Box<Retrace>),
-    Implicit(Box<Retreat>),
+    Explicit(Box<ExplicitBackward>),
+    Implicit(Box<ImplicitBackward>),
 }
 
 /// The backward pass over explicit steps.
 #[derive(Clone)]
-struct Retrace {
+struct ExplicitBackward {
     pass: Pass,
     buffers: Buffers,
 }
@@ -99,7 +99,7 @@ struct Buffers {
     costate: Vec<f64>,
     time: Vec<f64>,
     fraction: Vec<f64>,
-    /// How often a lane's rates have been evaluated and pulled back, summed over lanes, outside the forward solver.
+    /// How often a member's rates have been evaluated and pulled back, summed over members, outside the forward solver.
     evaluations: u64,
     derivatives: u64,
 }
@@ -110,7 +110,9 @@ impl Adjoint {
         let absolute = costate_sizes.iter().map(|size| scheme.relative * size).collect();
         let backward = Scheme { absolute, ..scheme.clone() };
         let pass = match method {
-            _ if scheme.method == Method::Implicit => return Self(Kind::Implicit(Box::new(Retreat::new(&backward)))),
+            _ if scheme.method == Method::Implicit => {
+                return Self(Kind::Implicit(Box::new(ImplicitBackward::new(&backward))));
+            }
             AdjointMethod::Discrete => Pass::Discrete(
                 (0..scheme.tableau().weights.len()).map(|stage| slope_cotangents(scheme, stage)).collect(),
             ),
@@ -119,7 +121,7 @@ impl Adjoint {
                 Pass::Continuous(Box::new(Staged::new(backward)), Bundle::default())
             }
         };
-        Self(Kind::Explicit(Box::new(Retrace { pass, buffers: Buffers::default() })))
+        Self(Kind::Explicit(Box::new(ExplicitBackward { pass, buffers: Buffers::default() })))
     }
 
     /// The evaluations of rates that the solver has not counted, and the evaluations of their derivatives.
@@ -131,7 +133,7 @@ impl Adjoint {
     }
 
     /// Takes `costate`, which has a row for every row of the solve, back to the time `earliest`, using up `path`.
-    pub fn retreat(
+    pub fn backward(
         &mut self,
         solver: &mut Solver,
         system: &mut dyn Differentiable,
@@ -140,14 +142,14 @@ impl Adjoint {
         earliest: f64,
     ) -> Result<(), SolveError> {
         match &mut self.0 {
-            Kind::Explicit(pass) => pass.retreat(solver.explicit(), system, path, costate, earliest),
-            Kind::Implicit(pass) => pass.retreat(system, &mut path.tracks, costate, earliest),
+            Kind::Explicit(pass) => pass.backward(solver.explicit(), system, path, costate, earliest),
+            Kind::Implicit(pass) => pass.backward(system, &mut path.tracks, costate, earliest),
         }
     }
 }
 
-impl Retrace {
-    fn retreat(
+impl ExplicitBackward {
+    fn backward(
         &mut self,
         solver: &mut Staged,
         system: &mut dyn Differentiable,
@@ -155,8 +157,8 @@ impl Retrace {
         costate: &mut [f64],
         earliest: f64,
     ) -> Result<(), SolveError> {
-        let (lanes, all_stages) = (path.lanes, solver.stepping.scheme.tableau().nodes.len());
-        let (state_values, buffers) = (path.states * lanes, &mut self.buffers);
+        let (batch, all_stages) = (path.batch, solver.stepping.scheme.tableau().nodes.len());
+        let (state_values, buffers) = (path.states * batch, &mut self.buffers);
 
         buffers.of_rates.resize(costate.len(), 0.0);
         buffers.of_states.resize(all_stages * state_values, 0.0);
@@ -170,7 +172,7 @@ impl Retrace {
                     }
                     for (stage, kernel) in kernels.iter().enumerate().rev() {
                         let (current, later) = buffers.of_states[stage * state_values..].split_at_mut(state_values);
-                        kernel.run(lanes, [size, costate, later], [&mut buffers.of_rates]);
+                        kernel.run(batch, [size, costate, later], [&mut buffers.of_rates]);
                         system.pull_back(
                             slots[stage].filter(|_| stage >= lost).unwrap_or(stage),
                             &buffers.of_rates,
@@ -179,7 +181,7 @@ impl Retrace {
                         );
                     }
                     for of_states in buffers.of_states.chunks_exact(state_values).take(kernels.len()) {
-                        costate.iter_mut().zip(of_states).for_each(|(total, share)| *total += share);
+                        costate.iter_mut().zip(of_states).for_each(|(total, term)| *total += term);
                     }
                     buffers.derivatives += moving * kernels.len() as u64;
                 }
@@ -214,7 +216,7 @@ fn slope_cotangents(scheme: &Scheme, stage: usize) -> Kernel {
     Kernel::new(&[&[size], &costate, &later], &[&cotangents])
 }
 
-/// The costate across one forward step, as a function of the share of that step that has been retraced.
+/// The costate across one forward step, as a function of the fraction of that step that lies behind the backward pass.
 struct CostateEquation<'a> {
     system: &'a mut dyn Differentiable,
     forward: Step<'a>,
@@ -225,21 +227,27 @@ struct CostateEquation<'a> {
 
 impl CostateEquation<'_> {
     /// Writes `h * H_x` into `rates`. Quadrature `weights` multiply that, and have the system add up `weight * h * H_θ`.
-    fn hamiltonian_gradient(&mut self, retraced: &[f64], costate: &[f64], weights: Option<&[f64]>, rates: &mut [f64]) {
-        let (forward, lanes) = (&self.forward, retraced.len());
+    fn hamiltonian_gradient(
+        &mut self,
+        reverse_time: &[f64],
+        costate: &[f64],
+        weights: Option<&[f64]>,
+        rates: &mut [f64],
+    ) {
+        let (forward, batch) = (&self.forward, reverse_time.len());
         let Buffers { of_rates, rates: forward_rates, states, time, fraction, evaluations, derivatives, .. } =
             self.buffers;
         fraction.clear();
-        fraction.extend(retraced.iter().map(|retraced| 1.0 - retraced));
+        fraction.extend(reverse_time.iter().map(|reverse_time| 1.0 - reverse_time));
         time.clear();
-        time.extend((0..lanes).map(|lane| forward.time[lane] + fraction[lane] * forward.size[lane]));
+        time.extend((0..batch).map(|member| forward.time[member] + fraction[member] * forward.size[member]));
         states.resize(costate.len(), 0.0);
         forward_rates.resize(of_rates.len(), 0.0);
         forward.interpolate(fraction, states);
         self.system.rates(0, time, states, forward_rates);
         for (index, (cotangent, value)) in of_rates.iter_mut().zip(costate.iter().chain(self.of_integrals)).enumerate()
         {
-            let weight = forward.size[index % lanes] * weights.map_or(1.0, |weights| weights[index % lanes]);
+            let weight = forward.size[index % batch] * weights.map_or(1.0, |weights| weights[index % batch]);
             *cotangent = if weight > 0.0 { weight * value } else { 0.0 };
         }
         self.system.pull_back(0, of_rates, rates, weights.is_some());
@@ -249,8 +257,8 @@ impl CostateEquation<'_> {
 }
 
 impl System for CostateEquation<'_> {
-    fn rates(&mut self, _slot: usize, retraced: &[f64], costate: &[f64], rates: &mut [f64]) {
-        self.hamiltonian_gradient(retraced, costate, None, rates);
+    fn rates(&mut self, _slot: usize, reverse_time: &[f64], costate: &[f64], rates: &mut [f64]) {
+        self.hamiltonian_gradient(reverse_time, costate, None, rates);
     }
 
     /// Integrates `H_θ` over the step by three-point Gauss–Legendre quadrature, which is of higher order than the solver.
@@ -259,10 +267,11 @@ impl System for CostateEquation<'_> {
             (std::mem::take(&mut self.buffers.costate), std::mem::take(&mut self.buffers.of_states));
         costate.resize(step.start.len(), 0.0);
         for (node, weight) in gauss_legendre() {
-            let retraced: Vec<f64> = step.time.iter().zip(step.size).map(|(time, size)| time + node * size).collect();
+            let reverse_time: Vec<f64> =
+                step.time.iter().zip(step.size).map(|(time, size)| time + node * size).collect();
             let weights: Vec<f64> = step.size.iter().map(|size| weight * size).collect();
             step.interpolate(&vec![node; weights.len()], &mut costate);
-            self.hamiltonian_gradient(&retraced, &costate, Some(&weights), &mut unused[..costate.len()]);
+            self.hamiltonian_gradient(&reverse_time, &costate, Some(&weights), &mut unused[..costate.len()]);
         }
         (self.buffers.costate, self.buffers.of_states) = (costate, unused);
     }

@@ -6,7 +6,7 @@ use odegym_symbolic::expr::{Expr, substitute};
 use odegym_symbolic::kernel::Kernel;
 
 use crate::scheme::{Scheme, StepSymbols};
-use crate::stepping::{Attempt, Bundle, SolveError, Step, Stepping, Trial, take_where};
+use crate::stepping::{Attempt, Bundle, Candidate, SolveError, Step, Stepping, take_where};
 use crate::system::{Equations, System};
 
 /// An attempt whose squared error is beyond this was a wild one, and its evaluations may not be finite.
@@ -22,23 +22,30 @@ struct Stages {
     result: Kernel,
     time: Vec<f64>,
     point: Vec<f64>,
-    /// The slots that are left for evaluations to be kept in. Those below [`crate::MAX_STAGES`] are reused by every step.
+    /// The slots that are left for evaluations to be cached in. Those below [`crate::MAX_STAGES`] are reused by every step.
     free_slots: Range<usize>,
 }
 
 impl Stages {
-    fn evaluate(&mut self, system: &mut dyn System, stage: usize, slot: usize, start: &[f64], trial: &mut Trial) {
-        let lanes = trial.time.len();
-        let (earlier, later) = trial.slopes.split_at_mut(stage * self.rows * lanes);
-        let slopes = &mut later[..self.rows * lanes];
+    fn evaluate(
+        &mut self,
+        system: &mut dyn System,
+        stage: usize,
+        slot: usize,
+        start: &[f64],
+        candidate: &mut Candidate,
+    ) {
+        let batch = candidate.time.len();
+        let (earlier, later) = candidate.slopes.split_at_mut(stage * self.rows * batch);
+        let slopes = &mut later[..self.rows * batch];
         if stage == 0 {
-            return system.rates(slot, &trial.time, &start[..self.states * lanes], slopes);
+            return system.rates(slot, &candidate.time, &start[..self.states * batch], slopes);
         }
-        self.time.resize(lanes, 0.0);
-        self.point.resize(self.states * lanes, 0.0);
+        self.time.resize(batch, 0.0);
+        self.point.resize(self.states * batch, 0.0);
         self.points[stage - 1].run(
-            lanes,
-            [&trial.time, &trial.size, start, earlier],
+            batch,
+            [&candidate.time, &candidate.size, start, earlier],
             [&mut self.time, &mut self.point],
         );
         system.rates(slot, &self.time, &self.point, slopes);
@@ -46,29 +53,33 @@ impl Stages {
 }
 
 impl Attempt for (&mut Stages, &mut dyn System) {
-    fn attempt(&mut self, start: &[f64], trial: &mut Trial) -> usize {
+    fn attempt(&mut self, start: &[f64], candidate: &mut Candidate) -> usize {
         let (stages, system) = self;
-        let (lanes, count) = (trial.time.len(), stages.points.len() + 1);
-        // After an adaptive attempt the first slopes are known: the last ones where the lane moved, else unchanged.
-        let first_known = !trial.moved.is_empty();
+        let (batch, count) = (candidate.time.len(), stages.points.len() + 1);
+        // After an adaptive attempt the first slopes are known: the last ones where the member moved, else unchanged.
+        let first_known = !candidate.moved.is_empty();
         if first_known {
-            let (first, last) = trial.slopes.split_at_mut((count - 1) * stages.rows * lanes);
-            for (row, source) in first.chunks_exact_mut(lanes).zip(last.chunks_exact(lanes)) {
-                take_where(&trial.moved, row, source);
+            let (first, last) = candidate.slopes.split_at_mut((count - 1) * stages.rows * batch);
+            for (row, source) in first.chunks_exact_mut(batch).zip(last.chunks_exact(batch)) {
+                take_where(&candidate.moved, row, source);
             }
-            // One slot holds them for all lanes only if none moved, or none was rejected.
-            if trial.moved.contains(&true) {
-                trial.slots[0] =
-                    trial.slots[count - 1].filter(|_| trial.verdict[..lanes].iter().all(|&error| error <= 1.0));
+            // One slot holds them for all members only if none moved, or none was rejected.
+            if candidate.moved.contains(&true) {
+                candidate.slots[0] =
+                    candidate.slots[count - 1].filter(|_| candidate.verdict[..batch].iter().all(|&error| error <= 1.0));
             }
         }
         for stage in usize::from(first_known)..count {
-            trial.slots[stage] = stages.free_slots.next();
-            stages.evaluate(*system, stage, trial.slots[stage].unwrap_or(stage), start, trial);
+            candidate.slots[stage] = stages.free_slots.next();
+            stages.evaluate(*system, stage, candidate.slots[stage].unwrap_or(stage), start, candidate);
         }
-        stages.result.run(lanes, [&trial.size, start, &trial.slopes], [&mut trial.end, &mut trial.verdict]);
-        if !trial.verdict[..lanes].iter().all(|&error| error <= WILD_ERROR) {
-            trial.slots[1..].fill(None);
+        stages.result.run(
+            batch,
+            [&candidate.size, start, &candidate.slopes],
+            [&mut candidate.end, &mut candidate.verdict],
+        );
+        if !candidate.verdict[..batch].iter().all(|&error| error <= WILD_ERROR) {
+            candidate.slots[1..].fill(None);
         }
         count - usize::from(first_known)
     }
@@ -105,7 +116,7 @@ impl Staged {
         }
     }
 
-    /// Takes every lane from the start of `span` to its end.
+    /// Takes every member from the start of `span` to its end.
     pub fn advance(
         &mut self,
         system: &mut dyn System,
@@ -115,7 +126,7 @@ impl Staged {
         self.stepping.advance(&mut (&mut self.stages, system), bundle, span)
     }
 
-    pub fn keep_evaluations(&mut self, slots: Range<usize>) {
+    pub fn cache_evaluations(&mut self, slots: Range<usize>) {
         self.stages.free_slots = slots;
     }
 
@@ -126,11 +137,11 @@ impl Staged {
         stages: usize,
         [time, size, start]: [&'a [f64]; 3],
     ) -> Step<'a> {
-        let trial = &mut self.stepping.trial;
-        trial.resize(&self.stepping.scheme, time.len());
-        trial.time.copy_from_slice(time);
-        trial.size.copy_from_slice(size);
-        (0..stages).for_each(|stage| self.stages.evaluate(system, stage, stage, start, trial));
+        let candidate = &mut self.stepping.candidate;
+        candidate.resize(&self.stepping.scheme, time.len());
+        candidate.time.copy_from_slice(time);
+        candidate.size.copy_from_slice(size);
+        (0..stages).for_each(|stage| self.stages.evaluate(system, stage, stage, start, candidate));
         self.stepping.evaluations += (stages * size.iter().filter(|&&size| size > 0.0).count()) as u64;
         self.stepping.step(start)
     }
@@ -157,8 +168,8 @@ struct WholeStep<'a, Watcher> {
 }
 
 impl<Watcher: FnMut(&Step)> Attempt for WholeStep<'_, Watcher> {
-    fn attempt(&mut self, start: &[f64], trial: &mut Trial) -> usize {
-        let Trial { time, size, slopes, end, verdict, steps_left, .. } = trial;
+    fn attempt(&mut self, start: &[f64], candidate: &mut Candidate) -> usize {
+        let Candidate { time, size, slopes, end, verdict, steps_left, .. } = candidate;
         let leap =
             self.leap.filter(|(_, compiled)| *steps_left >= LEAP && (size[0] - compiled).abs() <= 1e-12 * compiled);
         let (kernel, steps) = leap.map_or((self.kernel, 1), |(leap, _)| (leap, LEAP));
@@ -188,8 +199,8 @@ impl Fused {
                 (step.start, verdict) = scheme.result(&step);
                 step.time = [&step.time[0] + &step.size[0]];
             }
-            let kept = if interpolated || !verdict.is_empty() { &step.slopes[..] } else { &[] };
-            Kernel::new(&[&first.time, &first.size, &first.start, equations.held], &[kept, &step.start, &verdict])
+            let cached = if interpolated || !verdict.is_empty() { &step.slopes[..] } else { &[] };
+            Kernel::new(&[&first.time, &first.size, &first.start, equations.held], &[cached, &step.start, &verdict])
         };
         let leap = scheme.method.fixed_step().filter(|step| !interpolated && scheme.horizon > 1000.0 * step);
         Self {
@@ -199,7 +210,7 @@ impl Fused {
         }
     }
 
-    /// Takes every lane across `span` with its inputs `held`. The `watcher` sees each step that is taken.
+    /// Takes every member across `span` with its inputs `held`. The `watcher` sees each step that is taken.
     pub fn advance(
         &mut self,
         held: &[f64],

@@ -1,4 +1,4 @@
-//! Explicit Runge–Kutta solvers and an implicit one, for many lanes with their own step sizes, and their adjoints.
+//! Explicit Runge–Kutta solvers and an implicit one, for many members with their own step sizes, and their adjoints.
 //!
 //! A solve carries *rows*: first the states, then integrals that no rate depends on, such as a cost.
 

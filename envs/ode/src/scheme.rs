@@ -39,7 +39,7 @@ pub struct Scheme {
     pub absolute: Vec<f64>,
     /// How many of the rows are states.
     pub states: usize,
-    /// The length of the whole solve, which sets the shortest step and each span's share of the step limit.
+    /// The length of the whole solve, which sets the shortest step and each span's fraction of the step limit.
     pub horizon: f64,
     /// The longest step that a method with error control may try.
     pub longest_step: f64,

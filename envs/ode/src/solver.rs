@@ -17,7 +17,7 @@ enum Kind<Explicit, Rates> {
 
 /// A solver for any [`System`].
 ///
-/// The implicit method evaluates the whole system for each lane in turn, so it is fastest with one lane.
+/// The implicit method evaluates the whole system for each member in turn, so it is fastest with one member.
 #[derive(Clone)]
 pub struct Solver(Kind<Staged, Differenced>);
 
@@ -38,7 +38,7 @@ impl Solver {
         }
     }
 
-    /// How often a lane's rates have been evaluated, summed over lanes. A Jacobian counts once for each state.
+    /// How often a member's rates have been evaluated, summed over members. A Jacobian counts once for each state.
     pub fn evaluations(&self) -> u64 {
         match &self.0 {
             Kind::Explicit(solver) => solver.stepping.evaluations,
@@ -46,7 +46,7 @@ impl Solver {
         }
     }
 
-    /// Takes every lane from the start of `span` to its end.
+    /// Takes every member from the start of `span` to its end.
     pub fn advance(
         &mut self,
         system: &mut dyn System,
@@ -63,13 +63,13 @@ impl Solver {
         }
     }
 
-    /// From now on, has the system keep evaluations in `slots`, until they run out. An adjoint need not repeat those.
+    /// From now on, has the system cache evaluations in `slots`, until they run out. An adjoint need not repeat those.
     ///
     /// The implicit method keeps none.
-    pub fn keep_evaluations(&mut self, slots: Range<usize>) {
+    pub fn cache_evaluations(&mut self, slots: Range<usize>) {
         assert!(slots.start >= MAX_STAGES, "these slots are reused by every step");
         if let Kind::Explicit(solver) = &mut self.0 {
-            solver.keep_evaluations(slots);
+            solver.cache_evaluations(slots);
         }
     }
 
@@ -92,7 +92,7 @@ impl HeldSolver {
         })
     }
 
-    /// How often a lane's rates have been evaluated, summed over lanes. A Jacobian counts once for each state.
+    /// How often a member's rates have been evaluated, summed over members. A Jacobian counts once for each state.
     pub fn evaluations(&self) -> u64 {
         match &self.0 {
             Kind::Explicit(solver) => solver.stepping.evaluations,
@@ -100,7 +100,7 @@ impl HeldSolver {
         }
     }
 
-    /// Takes every lane across `span` with its inputs `held`. The `watcher` sees each step that is taken.
+    /// Takes every member across `span` with its inputs `held`. The `watcher` sees each step that is taken.
     pub fn advance(
         &mut self,
         held: &[f64],
@@ -111,7 +111,7 @@ impl HeldSolver {
         match &mut self.0 {
             Kind::Explicit(solver) => solver.advance(held, bundle, span, watcher),
             Kind::Implicit(solver, rates) => {
-                solver.advance(&mut rates.holding(held, bundle.lanes()), bundle, &span)?;
+                solver.advance(&mut rates.holding(held, bundle.batch_size()), bundle, &span)?;
                 solver.show_steps(bundle, span.end, watcher);
                 Ok(())
             }

@@ -1,9 +1,9 @@
-//! The loop that accepts and rejects steps, lane by lane.
+//! The loop that accepts and rejects steps, member by member.
 
 use std::ops::Range;
 
+use odegym_symbolic::batch::of_member;
 use odegym_symbolic::kernel::Kernel;
-use odegym_symbolic::lanes::of_lane;
 
 use crate::scheme::Scheme;
 use crate::tableau::MAX_STAGES;
@@ -13,8 +13,8 @@ pub const MAX_STEPS: usize = 2_000_000;
 /// However short a span is, it may try this many steps.
 const MIN_STEP_LIMIT: usize = 5_000;
 
-/// A span's share of [`MAX_STEPS`].
-pub(super) fn share_of_steps(scheme: &Scheme, span: &Range<f64>) -> usize {
+/// A span's part of [`MAX_STEPS`].
+pub(super) fn step_allowance(scheme: &Scheme, span: &Range<f64>) -> usize {
     (MAX_STEPS as f64 * ((span.end - span.start) / scheme.horizon)) as usize
 }
 
@@ -32,28 +32,28 @@ pub(super) fn first_fault(rates: &[f64]) -> Option<(usize, Cause)> {
     Some((index, if rates[index].is_nan() { Cause::NotFinite } else { Cause::BlowUp }))
 }
 
-/// The rows of some lanes, and the step size that each lane will try next.
+/// The rows of some members, and the step size that each member will try next.
 #[derive(Clone, Debug, Default)]
 pub struct Bundle {
     /// The rows.
     pub values: Vec<f64>,
-    /// One step size for each lane. The implicit method finds its own first step in every span.
+    /// One step size for each member. The implicit method finds its own first step in every span.
     pub step_sizes: Vec<f64>,
 }
 
 impl Bundle {
     /// Begins at `states`, with the integrals at zero.
     pub fn restart(&mut self, scheme: &Scheme, states: &[f64], first_step: f64) {
-        let lanes = states.len() / scheme.states;
+        let batch = states.len() / scheme.states;
         self.values.clear();
         self.values.extend_from_slice(states);
-        self.values.resize(scheme.rows() * lanes, 0.0);
+        self.values.resize(scheme.rows() * batch, 0.0);
         self.step_sizes.clear();
-        self.step_sizes.resize(lanes, first_step);
+        self.step_sizes.resize(batch, first_step);
     }
 
-    /// The number of lanes.
-    pub fn lanes(&self) -> usize {
+    /// The number of members.
+    pub fn batch_size(&self) -> usize {
         self.step_sizes.len()
     }
 }
@@ -78,7 +78,7 @@ pub enum Cause {
 pub struct SolveError {
     /// The row at fault.
     pub row: usize,
-    /// How far its lane had come.
+    /// How far its member had come.
     pub time: f64,
     /// What happened.
     pub cause: Cause,
@@ -86,11 +86,11 @@ pub struct SolveError {
 
 pub(super) type Slots = [Option<usize>; MAX_STAGES];
 
-/// A step that some lanes have just taken.
+/// A step that some members have just taken.
 pub struct Step<'a> {
-    /// When it began, for each lane.
+    /// When it began, for each member.
     pub time: &'a [f64],
-    /// Its size for each lane. It is zero for lanes that did not move, and their interpolated states mean nothing.
+    /// Its size for each member. It is zero for members that did not move, and their interpolated states mean nothing.
     pub size: &'a [f64],
     /// The rows at its start.
     pub start: &'a [f64],
@@ -103,15 +103,15 @@ pub struct Step<'a> {
 }
 
 impl Step<'_> {
-    /// The states at each lane's `fraction` of the step.
+    /// The states at each member's `fraction` of the step.
     pub fn interpolate(&self, fraction: &[f64], states: &mut [f64]) {
         self.interpolant.run(self.time.len(), [fraction, self.size, self.start, self.slopes], [states]);
     }
 }
 
-/// The buffers of one attempt at a step.
+/// A step that is tried, and may be rejected.
 #[derive(Clone, Default)]
-pub(super) struct Trial {
+pub(super) struct Candidate {
     pub time: Vec<f64>,
     pub size: Vec<f64>,
     pub slopes: Vec<f64>,
@@ -119,26 +119,26 @@ pub(super) struct Trial {
     pub end: Vec<f64>,
     /// Two rows: the squared error in tolerances, and the factor for the next step.
     pub verdict: Vec<f64>,
-    /// Which lanes moved in the attempt before this one; empty at the start of a span.
+    /// Which members moved in the attempt before this one; empty at the start of a span.
     pub moved: Vec<bool>,
     /// How many fixed steps the span still has. An attempt that takes several counts off all but one itself.
     pub steps_left: usize,
 }
 
-impl Trial {
-    pub fn resize(&mut self, scheme: &Scheme, lanes: usize) {
-        self.time.resize(lanes, 0.0);
-        self.size.resize(lanes, 0.0);
-        self.slopes.resize(scheme.tableau().nodes.len() * scheme.rows() * lanes, 0.0);
-        self.end.resize(scheme.rows() * lanes, 0.0);
-        self.verdict.resize(2 * lanes, 0.0);
+impl Candidate {
+    pub fn resize(&mut self, scheme: &Scheme, batch: usize) {
+        self.time.resize(batch, 0.0);
+        self.size.resize(batch, 0.0);
+        self.slopes.resize(scheme.tableau().nodes.len() * scheme.rows() * batch, 0.0);
+        self.end.resize(scheme.rows() * batch, 0.0);
+        self.verdict.resize(2 * batch, 0.0);
         self.moved.clear();
     }
 }
 
 pub(super) trait Attempt {
-    /// Fills the trial's slopes, end and verdict. Returns how often each lane's rates were evaluated.
-    fn attempt(&mut self, start: &[f64], trial: &mut Trial) -> usize;
+    /// Fills the candidate's slopes, end and verdict. Returns how often each member's rates were evaluated.
+    fn attempt(&mut self, start: &[f64], candidate: &mut Candidate) -> usize;
     fn accepted(&mut self, step: &Step);
 }
 
@@ -146,17 +146,17 @@ pub(super) trait Attempt {
 pub(super) struct Stepping {
     pub scheme: Scheme,
     pub interpolant: Kernel,
-    pub trial: Trial,
+    pub candidate: Candidate,
     pub evaluations: u64,
 }
 
 impl Stepping {
     pub fn new(scheme: Scheme) -> Self {
-        Self { interpolant: scheme.interpolant(), scheme, trial: Trial::default(), evaluations: 0 }
+        Self { interpolant: scheme.interpolant(), scheme, candidate: Candidate::default(), evaluations: 0 }
     }
 
     pub fn step<'a>(&'a self, start: &'a [f64]) -> Step<'a> {
-        let Trial { time, size, slopes, slots, .. } = &self.trial;
+        let Candidate { time, size, slopes, slots, .. } = &self.candidate;
         Step { time, size, start, slots: *slots, slopes, implicit: false, interpolant: &self.interpolant }
     }
 
@@ -166,14 +166,16 @@ impl Stepping {
         bundle: &mut Bundle,
         span: Range<f64>,
     ) -> Result<(), SolveError> {
-        self.trial.resize(&self.scheme, bundle.lanes());
-        self.trial.time.fill(span.start);
+        self.candidate.resize(&self.scheme, bundle.batch_size());
+        self.candidate.time.fill(span.start);
         match self.scheme.method.fixed_step() {
             Some(step) => self.in_fixed_steps(method, bundle, &span, step),
             None => self.in_adaptive_steps(method, bundle, &span)?,
         }
         match bundle.values.iter().position(|value| !value.is_finite()) {
-            Some(index) => Err(SolveError { row: index / bundle.lanes(), time: span.end, cause: Cause::NotFinite }),
+            Some(index) => {
+                Err(SolveError { row: index / bundle.batch_size(), time: span.end, cause: Cause::NotFinite })
+            }
             None => Ok(()),
         }
     }
@@ -182,15 +184,15 @@ impl Stepping {
         // The allowance keeps rounding from turning 7 / 0.01 into 701 steps.
         let count = ((span.end - span.start) / longest * (1.0 - 1e-9)).ceil().max(1.0);
         let size = (span.end - span.start) / count;
-        self.trial.size.fill(size);
-        self.trial.steps_left = count as usize;
-        while self.trial.steps_left > 0 {
-            self.trial.time.fill(span.start + (count - self.trial.steps_left as f64) * size);
-            let evaluations = method.attempt(&bundle.values, &mut self.trial);
-            self.evaluations += (evaluations * bundle.lanes()) as u64;
-            self.trial.steps_left -= 1;
+        self.candidate.size.fill(size);
+        self.candidate.steps_left = count as usize;
+        while self.candidate.steps_left > 0 {
+            self.candidate.time.fill(span.start + (count - self.candidate.steps_left as f64) * size);
+            let evaluations = method.attempt(&bundle.values, &mut self.candidate);
+            self.evaluations += (evaluations * bundle.batch_size()) as u64;
+            self.candidate.steps_left -= 1;
             method.accepted(&self.step(&bundle.values));
-            std::mem::swap(&mut bundle.values, &mut self.trial.end);
+            std::mem::swap(&mut bundle.values, &mut self.candidate.end);
         }
     }
 
@@ -200,11 +202,13 @@ impl Stepping {
         bundle: &mut Bundle,
         span: &Range<f64>,
     ) -> Result<(), SolveError> {
-        let (lanes, shortest) = (bundle.lanes(), self.scheme.shortest_step());
-        let limit = MIN_STEP_LIMIT.max(share_of_steps(&self.scheme, span));
+        let (batch, shortest) = (bundle.batch_size(), self.scheme.shortest_step());
+        let limit = MIN_STEP_LIMIT.max(step_allowance(&self.scheme, span));
         for attempts in 0.. {
             let mut active = 0;
-            for ((size, time), &wanted) in self.trial.size.iter_mut().zip(&self.trial.time).zip(&bundle.step_sizes) {
+            for ((size, time), &wanted) in
+                self.candidate.size.iter_mut().zip(&self.candidate.time).zip(&bundle.step_sizes)
+            {
                 let wanted = wanted.min(self.scheme.longest_step);
                 // Stretching a step a little avoids a sliver at the end.
                 *size = if span.end - time <= 1.05 * wanted { span.end - time } else { wanted };
@@ -213,25 +217,25 @@ impl Stepping {
             if active == 0 {
                 break;
             }
-            self.evaluations += (method.attempt(&bundle.values, &mut self.trial) * active) as u64;
+            self.evaluations += (method.attempt(&bundle.values, &mut self.candidate) * active) as u64;
 
-            self.trial.moved.clear();
-            for lane in 0..lanes {
-                let (size, growth) = (self.trial.size[lane], self.trial.verdict[lanes + lane]);
-                let accepted = size > 0.0 && self.trial.verdict[lane] <= 1.0;
+            self.candidate.moved.clear();
+            for member in 0..batch {
+                let (size, growth) = (self.candidate.size[member], self.candidate.verdict[batch + member]);
+                let accepted = size > 0.0 && self.candidate.verdict[member] <= 1.0;
                 if size > 0.0 {
                     // A step that was only short because the span ended is no reason to slow down.
-                    let wanted = &mut bundle.step_sizes[lane];
+                    let wanted = &mut bundle.step_sizes[member];
                     *wanted = if growth >= 1.0 { wanted.max(size * growth) } else { size * growth };
                     if *wanted < shortest || attempts >= limit {
                         let cause = if *wanted < shortest { Cause::BlowUp } else { Cause::StepLimit };
-                        return Err(self.blame(&bundle.values, lane, cause));
+                        return Err(self.blame(&bundle.values, member, cause));
                     }
                 }
-                self.trial.size[lane] = if accepted { size } else { 0.0 };
-                self.trial.moved.push(accepted);
+                self.candidate.size[member] = if accepted { size } else { 0.0 };
+                self.candidate.moved.push(accepted);
             }
-            if self.trial.moved.contains(&true) {
+            if self.candidate.moved.contains(&true) {
                 method.accepted(&self.step(&bundle.values));
                 self.commit(bundle, span.end);
             }
@@ -240,7 +244,7 @@ impl Stepping {
     }
 
     fn commit(&mut self, bundle: &mut Bundle, end_time: f64) {
-        let Trial { time, size, end, moved, .. } = &mut self.trial;
+        let Candidate { time, size, end, moved, .. } = &mut self.candidate;
         for (time, &size) in time.iter_mut().zip(&*size) {
             *time = if size == end_time - *time { end_time } else { (*time + size).min(end_time) };
         }
@@ -250,22 +254,22 @@ impl Stepping {
     }
 
     /// Finds the row whose slope first stops being finite, or else the one with the largest error.
-    fn blame(&self, start: &[f64], lane: usize, cause: Cause) -> SolveError {
-        let (scheme, lanes, time) = (&self.scheme, self.trial.time.len(), self.trial.time[lane]);
-        let slopes: Vec<f64> = of_lane(&self.trial.slopes, lane, lanes).collect();
+    fn blame(&self, start: &[f64], member: usize, cause: Cause) -> SolveError {
+        let (scheme, batch, time) = (&self.scheme, self.candidate.time.len(), self.candidate.time[member]);
+        let slopes: Vec<f64> = of_member(&self.candidate.slopes, member, batch).collect();
         if let Some((index, cause)) = first_fault(&slopes) {
             return SolveError { row: index % scheme.rows(), time, cause };
         }
         let error = |row: usize| {
             let weighted = slopes[row..].iter().step_by(scheme.rows()).zip(scheme.tableau().error);
             let estimate: f64 = weighted.map(|(slope, weight)| slope * weight).sum();
-            estimate.abs() / (scheme.absolute[row] + scheme.relative * start[row * lanes + lane].abs())
+            estimate.abs() / (scheme.absolute[row] + scheme.relative * start[row * batch + member].abs())
         };
         SolveError { row: worst_row(scheme, error), time, cause }
     }
 }
 
-/// Copies `source` into `row` for the chosen lanes.
+/// Copies `source` into `row` for the chosen members.
 pub(super) fn take_where(chosen: &[bool], row: &mut [f64], source: &[f64]) {
     for ((value, &new), &take) in row.iter_mut().zip(source).zip(chosen) {
         *value = if take { new } else { *value };

@@ -61,7 +61,7 @@ pub enum EnvError {
 pub struct Step {
     /// What is measured afterwards.
     pub observation: Array1<f64>,
-    /// The step's share of the objective, signed so that more is better.
+    /// The step's part of the objective, signed so that more is better.
     pub reward: f64,
     /// The episode has ended, and nothing follows. A problem's horizon is such an end.
     pub terminated: bool,

@@ -4,19 +4,19 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ndarray::{Array2, ArrayView2};
+use odegym_symbolic::batch::BLOCK_SIZE;
 use odegym_symbolic::expr::Expr;
 use odegym_symbolic::kernel::Kernel;
-use odegym_symbolic::lanes::BLOCK_LANES;
 
 use super::{BatchEnv, BatchStep, EnvError, Observations, Snapshot, Space, check_shape, episode_seed};
 use crate::problem::Problem;
 use crate::simulator::{Accuracy, Drive, Episodes, Simulator};
 use crate::workers::Workers;
 
-/// A thread is worth waking for this many blocks of lanes.
+/// A thread is worth waking for this many blocks of members.
 const BLOCKS_PER_THREAD: usize = 4;
 /// A forgiven failure costs this many typical objectives, so that failing is never a way out of a costly episode.
-const PRICE_OF_FAILURE: f64 = 2.0;
+const FAILURE_PENALTY: f64 = 2.0;
 
 /// Many episodes of a problem, stepped across vector lanes. They all begin and end together.
 #[derive(Clone)]
@@ -39,7 +39,7 @@ pub struct ProblemBatch {
 struct Block {
     envs: Range<usize>,
     episodes: Episodes,
-    /// The episodes before the last step, and the lanes that failed in it, where failures are forgiven.
+    /// The episodes before the last step, and the members that failed in it, where failures are forgiven.
     before: Episodes,
     failed: Vec<usize>,
 }
@@ -52,7 +52,7 @@ impl ProblemBatch {
 
     /// The batch for a learner that has a critic, and explores.
     ///
-    /// Its hidden rows are the time, the states, the sources of chance, and the logarithm of each positive state. Where the
+    /// Its hidden rows are the time, the states, the random variables, and the logarithm of each positive state. Where the
     /// dynamics fail, the step is no error: that one episode is terminated at a high cost, and its environment goes on from
     /// its start, at the time that the others have reached.
     pub fn for_learning(problem: Arc<Problem>, envs: usize) -> Self {
@@ -60,13 +60,13 @@ impl ProblemBatch {
     }
 
     fn compile(problem: Arc<Problem>, envs: usize, for_learning: bool) -> Self {
-        let realized = problem.realized();
-        let (time, states) = ([problem.time.clone()], realized.state_symbols());
+        let augmented = problem.augmented();
+        let (time, states) = ([problem.time.clone()], augmented.state_symbols());
         let positive = problem.states.iter().zip(&problem.scales.states).filter(|(state, _)| state.positive);
-        let logarithms = positive.map(|(state, spread)| (state.variable.symbol.abs() + 1e-9 * spread.size).log());
+        let logarithms = positive.map(|(state, scale)| (state.variable.symbol.abs() + 1e-9 * scale.size).log());
         let hidden: Vec<Expr> =
             time.iter().chain(&states).cloned().chain(logarithms).filter(|_| for_learning).collect();
-        let measured: Vec<Expr> = realized.measurements.values().cloned().collect();
+        let measured: Vec<Expr> = augmented.measurements.values().cloned().collect();
         Self {
             observe: Kernel::new(&[&time, &states], &[&measured, &hidden]),
             outcome: BatchStep::new(envs, measured.len(), hidden.len()),
@@ -82,14 +82,14 @@ impl ProblemBatch {
 
     fn begin_episodes(&mut self) {
         let (count, problem) = (self.outcome.rewards.len(), &self.problem);
-        let lanes = problem.solver.lanes(BLOCK_LANES);
+        let batch = problem.solver.batch_size(BLOCK_SIZE);
         let block = |first: usize| {
-            let envs = first..count.min(first + lanes);
+            let envs = first..count.min(first + batch);
             let seeds: Vec<u64> = envs.clone().map(|env| episode_seed(self.seed, env, self.episode)).collect();
             let episodes = self.simulators.original().start(&problem.starts.draw(seeds.iter().copied()), &seeds);
             Block { envs, episodes, ..Block::default() }
         };
-        self.blocks = (0..count).step_by(lanes).map(block).collect();
+        self.blocks = (0..count).step_by(batch).map(block).collect();
         self.observe_next();
     }
 
@@ -155,8 +155,8 @@ impl BatchEnv for ProblemBatch {
             for (reward, &objective) in self.outcome.rewards[envs.clone()].iter_mut().zip(&episodes.objective) {
                 *reward = self.problem.reward(objective);
             }
-            for env in failed.iter().map(|lane| envs.start + lane) {
-                self.outcome.rewards[env] = -PRICE_OF_FAILURE * self.problem.scales.objective;
+            for env in failed.iter().map(|member| envs.start + member) {
+                self.outcome.rewards[env] = -FAILURE_PENALTY * self.problem.scales.objective;
                 self.outcome.terminated[env] = true;
             }
         }

@@ -63,11 +63,11 @@ impl Rank {
         self.partial_cmp(&other).unwrap_or(Ordering::Equal)
     }
 
-    /// This rank, worse by a `share` of its size.
-    pub fn relaxed(self, share: f64) -> Self {
+    /// This rank, worse by a `fraction` of its size.
+    pub fn relaxed(self, fraction: f64) -> Self {
         match self {
-            Self::Feasible(cost) => Self::Feasible(cost + share * cost.abs()),
-            Self::Infeasible(violation) => Self::Infeasible(violation * (1.0 + share)),
+            Self::Feasible(cost) => Self::Feasible(cost + fraction * cost.abs()),
+            Self::Infeasible(violation) => Self::Infeasible(violation * (1.0 + fraction)),
             Self::Failed => Self::Failed,
         }
     }

@@ -1,8 +1,8 @@
-//! Rolling a policy out without exploration noise. The judge and the agents' own selection both use this.
+//! Rolling a policy out without exploration noise. The evaluator and the agents' own selection both use this.
 
 use std::sync::Arc;
 
-use odegym_symbolic::lanes::BLOCK_LANES;
+use odegym_symbolic::batch::BLOCK_SIZE;
 
 use super::score::Score;
 use crate::policy::{Policy, drive};
@@ -39,7 +39,7 @@ enum World {
 }
 
 impl Scorer {
-    /// A scorer on the first `episodes` starts of `stream`. Where nothing is left to chance there is one episode.
+    /// A scorer on the first `episodes` starts of `stream`. Where nothing is random there is one episode.
     ///
     /// `starts`, if given, replace the problem's own.
     pub fn new(task: &Task, accuracy: Accuracy, stream: Stream, episodes: usize, starts: Option<Starts>) -> Self {
@@ -71,11 +71,14 @@ impl Scorer {
         let (mut objectives, mut violations) = (vec![0.0; self.seeds.len()], vec![0.0_f64; self.seeds.len()]);
         match &mut self.world {
             World::Problem(simulators) => {
-                // A policy that plans online does so lane by lane, so its episodes are better spread singly.
-                let lanes =
-                    if policy.plans_online() { 1 } else { simulators.original().problem().solver.lanes(BLOCK_LANES) };
-                let results = objectives.chunks_mut(lanes).zip(violations.chunks_mut(lanes));
-                let mut blocks: Vec<_> = self.seeds.chunks(lanes).zip(results).collect();
+                // A policy that plans online does so member by member, so its episodes are better spread singly.
+                let batch = if policy.plans_online() {
+                    1
+                } else {
+                    simulators.original().problem().solver.batch_size(BLOCK_SIZE)
+                };
+                let results = objectives.chunks_mut(batch).zip(violations.chunks_mut(batch));
+                let mut blocks: Vec<_> = self.seeds.chunks(batch).zip(results).collect();
                 simulators.for_each(&mut blocks, 1, |simulator, (seeds, (objectives, violations))| {
                     let (problem, mut controller) = (simulator.problem().clone(), policy.controller());
                     let mut episodes = simulator.start(&problem.starts.draw(seeds.iter().copied()), seeds);
@@ -85,7 +88,7 @@ impl Scorer {
                         1,
                         |moment, episodes| {
                             if moment == Moment::IntervalEnd {
-                                objectives.iter_mut().zip(&episodes.objective).for_each(|(sum, share)| *sum += share);
+                                objectives.iter_mut().zip(&episodes.objective).for_each(|(sum, term)| *sum += term);
                                 violations
                                     .iter_mut()
                                     .zip(&episodes.violation)

@@ -1,6 +1,6 @@
 //! A policy's states and controls over time.
 
-use odegym_symbolic::lanes::BLOCK_LANES;
+use odegym_symbolic::batch::BLOCK_SIZE;
 
 use crate::policy::{Policy, drive};
 use crate::problem::Starts;
@@ -32,13 +32,13 @@ pub fn trajectories(
         states: vec![Vec::new(); problem.states.len()],
         controls: vec![Vec::new(); problem.controls.len()],
     };
-    let (mut all, size) = (vec![empty; seeds.len()], problem.solver.lanes(BLOCK_LANES));
+    let (mut all, size) = (vec![empty; seeds.len()], problem.solver.batch_size(BLOCK_SIZE));
     for (seeds, trajectories) in seeds.chunks(size).zip(all.chunks_mut(size)) {
-        let (lanes, starts) = (seeds.len(), starts.draw(seeds.iter().copied()));
+        let (batch, starts) = (seeds.len(), starts.draw(seeds.iter().copied()));
         let mut record = |time: f64, episodes: &Episodes| {
-            for (lane, Trajectory { times, states, controls }) in trajectories.iter_mut().enumerate() {
+            for (member, Trajectory { times, states, controls }) in trajectories.iter_mut().enumerate() {
                 times.push(time);
-                let values = episodes.states().iter().chain(&episodes.controls).skip(lane).step_by(lanes);
+                let values = episodes.states().iter().chain(&episodes.controls).skip(member).step_by(batch);
                 states.iter_mut().chain(controls).zip(values).for_each(|(series, &value)| series.push(value));
             }
         };

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// What training has cost so far. The judge's own rollouts are never counted.
+/// What training has cost so far. The evaluator's own rollouts are never counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Work {
     /// Steps taken through the step/reset interface for learning.

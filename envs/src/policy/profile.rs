@@ -2,8 +2,8 @@
 
 use std::ops::{Add, Div, Mul, Sub};
 
+use odegym_symbolic::batch::set_member;
 use odegym_symbolic::expr::Expr;
-use odegym_symbolic::lanes::set_lane;
 
 use super::interface::Interface;
 use super::{Policy, Stored};
@@ -93,8 +93,8 @@ impl Policy for Profile {
 
 impl Feedback for &Profile {
     fn act(&mut self, view: &View, controls: &mut [f64]) {
-        for (lane, &time) in view.time.iter().enumerate() {
-            set_lane(controls, lane, view.time.len(), self.at(time));
+        for (member, &time) in view.time.iter().enumerate() {
+            set_member(controls, member, view.time.len(), self.at(time));
         }
     }
 }

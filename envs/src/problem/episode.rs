@@ -18,7 +18,7 @@ pub trait Dynamics {
     /// Adds the terms that count once `steps` intervals have passed.
     fn end_interval(&mut self, steps: usize) -> Result<(), Self::Error>;
 
-    /// Each episode's seed, and rows that begin with the states of [`Problem::realized`].
+    /// Each episode's seed, and rows that begin with the states of [`Problem::augmented`].
     fn batch(&mut self) -> (&[u64], &mut [f64]);
 }
 

@@ -1,19 +1,19 @@
 //! A control problem: its equations, bounds, objective and constraints.
 
+mod augment;
 mod builder;
-mod chance;
 mod describe;
 mod episode;
 mod locate;
 mod names;
+mod probe;
 mod read;
 mod read_noise;
 mod scales;
+mod scaling;
 mod scheme;
 mod solver;
 mod starts;
-mod survey;
-mod trial;
 mod uncertainty;
 
 use std::collections::{BTreeMap, HashSet};
@@ -25,14 +25,14 @@ use odegym_symbolic::expr::{self, Expr};
 pub use builder::Builder;
 pub use episode::{Dynamics, Stops};
 pub use locate::{BUILT_IN, ProblemFile};
+pub use probe::{PROBES, Probe, random_profile};
 pub use read::{KEYS, MAX_INTERVALS};
-pub use scales::{Scales, Spread};
+pub use scales::{Scale, Scales};
 pub use solver::SolverSettings;
 pub use starts::Starts;
-pub use trial::{TRIALS, Trial, random_profile};
 pub use uncertainty::Uncertainty;
 
-/// A policy is feasible when no constraint is exceeded by more than this share of its scale.
+/// A policy is feasible when no constraint is exceeded by more than this fraction of its scale.
 pub const FEASIBILITY_TOLERANCE: f64 = 1e-3;
 
 /// Whether the objective should be small or large.
@@ -93,9 +93,9 @@ pub struct Control {
 }
 
 impl Control {
-    /// The value at a `share` of the way from its lowest to its highest.
-    pub fn at_share(&self, share: f64) -> f64 {
-        self.min + share * (self.max - self.min)
+    /// The value at a `fraction` of the way from its lowest to its highest.
+    pub fn at_fraction(&self, fraction: f64) -> f64 {
+        self.min + fraction * (self.max - self.min)
     }
 }
 
@@ -191,7 +191,7 @@ pub struct Problem {
     pub path_constraints: Vec<Constraint>,
     /// Constraints at the horizon.
     pub final_constraints: Vec<Constraint>,
-    /// What varies by chance. Its symbols occur in the expressions; [`Problem::nominal`] and [`Problem::realized`] have none.
+    /// What is random. Its symbols occur in the expressions; [`Problem::nominal`] and [`Problem::augmented`] have none.
     pub uncertainty: Uncertainty,
     /// Typical sizes, found from the problem alone.
     pub scales: Scales,
@@ -255,11 +255,11 @@ impl Problem {
     /// Starts around the problem's own: each fixed value moves by up to 5% of itself, and a zero rises by up to 5% of
     /// its state's typical size.
     pub fn perturbed_starts(&self) -> Starts {
-        const SHARE: f64 = 0.05;
-        let around = |(&[low, high], spread): (&[f64; 2], &Spread)| match low {
+        const FRACTION: f64 = 0.05;
+        let around = |(&[low, high], scale): (&[f64; 2], &Scale)| match low {
             _ if low != high => [low, high],
-            0.0 => [0.0, SHARE * spread.modest],
-            value => [value - SHARE * value.abs(), value + SHARE * value.abs()],
+            0.0 => [0.0, FRACTION * scale.nominal],
+            value => [value - FRACTION * value.abs(), value + FRACTION * value.abs()],
         };
         Starts(self.starts.0.iter().zip(&self.scales.states).map(around).collect())
     }

@@ -109,7 +109,7 @@ impl<'a> Names<'a> {
         Ok(())
     }
 
-    /// The value of a parameter or a definition. Any source of chance that the file gives it is added to `varied`, even
+    /// The value of a parameter or a definition. Any random variable that the file gives it is added to `varied`, even
     /// with a range or a size of zero.
     fn value_of(&self, Element { name, item, indices }: &Element, varied: &mut Uncertainty) -> Read<Expr> {
         let reader = self.at(indices);

@@ -9,7 +9,7 @@ use super::scales::Scales;
 use super::solver::SolverSettings;
 use super::starts::Starts;
 use super::uncertainty::Uncertainty;
-use super::{Constraint, Control, Goal, Objective, Problem, State, Variable, read_noise, survey};
+use super::{Constraint, Control, Goal, Objective, Problem, State, Variable, read_noise, scaling};
 use crate::input::{InputError, Item, Place};
 
 /// The most states, and the most controls, of a problem.
@@ -108,7 +108,7 @@ pub(super) fn problem(name: String, file: &Item) -> Read<Problem> {
     }
     names.reject_unused_additions(&parameters)?;
     names.reject_unused_additions(&definitions)?;
-    survey::survey(&mut problem, choose);
+    scaling::find_scales(&mut problem, choose);
     Ok(problem)
 }
 
@@ -233,7 +233,7 @@ fn objective(item: &Item, reader: Reader) -> Read<Objective> {
     })
 }
 
-/// A scale that is neither given nor set by a constant right side is left at zero, for the survey to find.
+/// A scale that is neither given nor set by a constant right side is left at zero, for the probe rollouts to find.
 fn constraints(list: Option<&Item>, signs: &[&str], reader: Reader) -> Read<Vec<Constraint>> {
     let mut constraints = Vec::new();
     for item in list.map_or(Ok(&[][..]), Item::list)? {

@@ -6,76 +6,76 @@ use rustc_hash::FxHashMap;
 
 use crate::statistics::{order_statistic, sorted};
 
-/// A quantity that starts at zero has its first magnitude taken after this share of the horizon.
-pub(super) const EARLY_SHARE: f64 = 0.05;
-/// A modest size is at most this many times the first magnitude.
-const MODEST_GROWTH: f64 = 3.0;
-/// The share of its family's largest spread that an indexed quantity gets at least, if it starts at zero.
+/// A quantity that starts at zero has its first magnitude taken after this fraction of the horizon.
+pub(super) const EARLY_FRACTION: f64 = 0.05;
+/// A nominal scale is at most this many times the first magnitude.
+const NOMINAL_GROWTH: f64 = 3.0;
+/// The fraction of its family's largest scale that an indexed quantity gets at least, if it starts at zero.
 const FAMILY_FLOOR: f64 = 1e-4;
 
-/// Where a quantity's values lie. These are quantiles, so one trial that runs away does not set them.
+/// Where a quantity's values lie. These are quantiles, so one probe that runs away does not set them.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Spread {
+pub struct Scale {
     /// Its median.
     pub centre: f64,
     /// Half the distance from its first decile to its ninth; never zero.
     pub width: f64,
     /// The upper quartile of its non-zero magnitudes; 1 if it is always zero.
     pub size: f64,
-    /// That, but at most a few times its first magnitude. An unstable plant runs away in every trial, while a good policy
+    /// That, but at most a few times its first magnitude. An unstable plant runs away in every probe, while a good policy
     /// keeps it near this size, so tolerances are set from this one.
-    pub modest: f64,
+    pub nominal: f64,
 }
 
-/// What the trials have seen of one quantity.
+/// What the probes have seen of one quantity.
 #[derive(Clone, Default)]
 pub(super) struct Samples {
     pub values: Vec<f64>,
-    /// For each trial: its magnitude at the start or, if that is zero, its first after [`EARLY_SHARE`] of the horizon.
+    /// For each probe: its magnitude at the start or, if that is zero, its first after [`EARLY_FRACTION`] of the horizon.
     pub firsts: Vec<f64>,
 }
 
-impl Spread {
+impl Scale {
     pub(super) fn of(Samples { values, firsts }: &Samples) -> Self {
         let finite = sorted(values.iter().copied().filter(|value| value.is_finite()));
         let upper_quartile = |values: Vec<f64>| order_statistic(&sorted(values), 0.75);
         let size =
             upper_quartile(finite.iter().map(|value| value.abs()).filter(|&size| size > 0.0).collect()).unwrap_or(1.0);
-        let [low, centre, high] = [0.1, 0.5, 0.9].map(|share| order_statistic(&finite, share).unwrap_or(0.0));
-        let modest = upper_quartile(firsts.clone()).map_or(size, |first| size.min(MODEST_GROWTH * first));
-        Self { centre, width: if high - low > 1e-9 * size { (high - low) / 2.0 } else { size }, size, modest }
+        let [low, centre, high] = [0.1, 0.5, 0.9].map(|fraction| order_statistic(&finite, fraction).unwrap_or(0.0));
+        let nominal = upper_quartile(firsts.clone()).map_or(size, |first| size.min(NOMINAL_GROWTH * first));
+        Self { centre, width: if high - low > 1e-9 * size { (high - low) / 2.0 } else { size }, size, nominal }
     }
 }
 
-/// The spreads of a problem's quantities.
+/// The scales of a problem's quantities.
 #[derive(Clone, Debug, Default)]
 pub struct Scales {
     /// One for each state.
-    pub states: Vec<Spread>,
+    pub states: Vec<Scale>,
     /// One for each measurement.
-    pub measurements: Vec<Spread>,
+    pub measurements: Vec<Scale>,
     /// The typical magnitude of the objective.
     pub objective: f64,
     /// That, but at most a few times what it would be if its terms kept their first values.
-    pub modest_objective: f64,
+    pub nominal_objective: f64,
 }
 
-/// The spreads of named quantities. An indexed one that starts at zero, like the far end of a chain, may hardly be reached
-/// in the trials, so it gets at least a share of its family's largest spread.
-pub(super) fn floored<'a>(named: impl Iterator<Item = (&'a String, &'a Samples)>) -> Vec<Spread> {
+/// The scales of named quantities. An indexed one that starts at zero, like the far end of a chain, may hardly be reached
+/// in the probes, so it gets at least a fraction of its family's largest scale.
+pub(super) fn floored<'a>(named: impl Iterator<Item = (&'a String, &'a Samples)>) -> Vec<Scale> {
     let all: Vec<_> =
-        named.map(|(name, samples)| (name.split('[').next(), &samples.values, Spread::of(samples))).collect();
+        named.map(|(name, samples)| (name.split('[').next(), &samples.values, Scale::of(samples))).collect();
     let moves = |values: &[f64]| values.iter().any(|&value| value != 0.0);
     let mut largest = FxHashMap::<_, [f64; 3]>::default();
-    for (family, _, spread) in all.iter().filter(|(_, values, _)| moves(values)) {
-        let [width, size, modest] = largest.entry(family).or_default();
-        (*width, *size, *modest) = (width.max(spread.width), size.max(spread.size), modest.max(spread.modest));
+    for (family, _, scale) in all.iter().filter(|(_, values, _)| moves(values)) {
+        let [width, size, nominal] = largest.entry(family).or_default();
+        (*width, *size, *nominal) = (width.max(scale.width), size.max(scale.size), nominal.max(scale.nominal));
     }
-    let floor = |(family, values, spread): &(_, &Vec<f64>, Spread)| {
-        let Some(largest) = largest.get(family).filter(|_| values.first() == Some(&0.0)) else { return *spread };
-        let own = if moves(values) { [spread.width, spread.size, spread.modest] } else { [0.0; 3] };
-        let [width, size, modest] = [0, 1, 2].map(|index| own[index].max(FAMILY_FLOOR * largest[index]));
-        Spread { width, size, modest, ..*spread }
+    let floor = |(family, values, scale): &(_, &Vec<f64>, Scale)| {
+        let Some(largest) = largest.get(family).filter(|_| values.first() == Some(&0.0)) else { return *scale };
+        let own = if moves(values) { [scale.width, scale.size, scale.nominal] } else { [0.0; 3] };
+        let [width, size, nominal] = [0, 1, 2].map(|index| own[index].max(FAMILY_FLOOR * largest[index]));
+        Scale { width, size, nominal, ..*scale }
     };
     all.iter().map(floor).collect()
 }

@@ -23,7 +23,7 @@ impl Problem {
         // A positive state keeps its relative accuracy almost all the way to zero.
         let floor = |state: &State| if state.positive { 1e-80 } else { 1.0 };
         let states = self.states.iter().zip(&self.scales.states);
-        let states = states.map(|(state, spread)| floor(state) * solver.atol.unwrap_or(solver.rtol * spread.modest));
+        let states = states.map(|(state, scale)| floor(state) * solver.atol.unwrap_or(solver.rtol * scale.nominal));
         let absolute = states.chain(integrals.iter().map(|size| solver.rtol * size)).collect();
         Scheme {
             method: solver.method,

@@ -11,7 +11,7 @@ pub struct SolverSettings {
     pub rtol: f64,
     /// Their absolute tolerance. By default that is `rtol` times each state's typical size.
     pub atol: Option<f64>,
-    /// Whether the judge must use this solver too.
+    /// Whether the evaluator must use this solver too.
     pub defines_problem: bool,
 }
 
@@ -22,8 +22,8 @@ impl SolverSettings {
         Self { method, rtol, atol: None, ..self }
     }
 
-    /// How many episodes to solve together, at most `most`. The implicit method gains nothing from company.
-    pub fn lanes(self, most: usize) -> usize {
+    /// How many episodes to solve together, at most `most`. BDF solves one episode at a time, so batching does not speed it up.
+    pub fn batch_size(self, most: usize) -> usize {
         if self.method == Method::Implicit { 1 } else { most }
     }
 }

@@ -19,7 +19,7 @@ impl Starts {
         self.0.iter().any(|[low, high]| low != high)
     }
 
-    /// The rows of states for one lane per seed.
+    /// The rows of states for one member per seed.
     pub fn draw(&self, seeds: impl IntoIterator<Item = u64>) -> Vec<f64> {
         let mut generators: Vec<Generator> = seeds.into_iter().map(Generator::seed_from_u64).collect();
         let mut states = Vec::with_capacity(self.0.len() * generators.len());

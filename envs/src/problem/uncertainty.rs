@@ -1,6 +1,6 @@
-//! What varies by chance: uncertain parameters, disturbances, and errors in sensors and actuators.
+//! What is random: uncertain parameters, disturbances, and errors in sensors and actuators.
 //!
-//! Each source of chance is a symbol that is constant through a control interval. To solve an uncertain problem, these
+//! Each random variable is a symbol that is constant through a control interval. To solve an uncertain problem, these
 //! symbols either take their nominal values or become further states, with no rate, that are drawn between intervals.
 
 use odegym_symbolic::expr::{Expr, Printer, substitute};
@@ -16,18 +16,18 @@ pub(super) enum Distribution {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Chance {
+pub(super) struct RandomVariable {
     pub symbol: Expr,
     pub nominal: f64,
     pub distribution: Distribution,
-    /// Its own stream of draws, so that adding another source of chance changes none of them.
+    /// Its own stream of draws, so that adding another random variable changes none of them.
     pub stream: u64,
 }
 
-/// A problem's sources of chance, apart from its starts.
+/// A problem's random variables, apart from its starts.
 #[derive(Clone, Debug, Default)]
 pub struct Uncertainty {
-    pub(super) chances: Vec<Chance>,
+    pub(super) variables: Vec<RandomVariable>,
     /// The error that is added to some measurements, by their names.
     pub(super) sensors: Vec<(String, Expr)>,
     /// The error that is added to some controls, by their names.
@@ -37,19 +37,19 @@ pub struct Uncertainty {
 impl Uncertainty {
     /// Whether nothing varies.
     pub fn is_none(&self) -> bool {
-        self.chances.is_empty()
+        self.variables.is_empty()
     }
 
-    /// Adds a source of chance, and returns its symbol.
+    /// Adds a random variable, and returns its symbol.
     pub(super) fn add(&mut self, name: &str, nominal: f64, distribution: Distribution) -> Expr {
         let (symbol, stream) =
             (Expr::symbol(name), Stream::Noise.seed(&name.bytes().map(u64::from).collect::<Vec<_>>()));
-        self.chances.push(Chance { symbol: symbol.clone(), nominal, distribution, stream });
+        self.variables.push(RandomVariable { symbol: symbol.clone(), nominal, distribution, stream });
         symbol
     }
 
     pub(super) fn extend(&mut self, other: Self) {
-        self.chances.extend(other.chances);
+        self.variables.extend(other.variables);
     }
 
     /// `expressions`, with every parameter at its nominal value.
@@ -58,7 +58,7 @@ impl Uncertainty {
             return expressions.to_vec();
         }
         let (symbols, values): (Vec<_>, Vec<_>) =
-            self.chances.iter().map(|chance| (chance.symbol.clone(), chance.nominal.into())).unzip();
+            self.variables.iter().map(|variable| (variable.symbol.clone(), variable.nominal.into())).unzip();
         substitute(expressions, &symbols, &values)
     }
 
@@ -67,9 +67,9 @@ impl Uncertainty {
         self.sensors.iter().filter(|(known, _)| known == name).fold(value.clone(), |value, (_, error)| value + error)
     }
 
-    /// Each source of chance, in words.
+    /// Each random variable, in words.
     pub(super) fn describe(&self, printer: &Printer) -> Vec<String> {
-        let described = |Chance { symbol, distribution, .. }: &Chance| {
+        let described = |RandomVariable { symbol, distribution, .. }: &RandomVariable| {
             let drawn = match *distribution {
                 Distribution::Uniform([low, high]) => {
                     format!("uniform from {} to {}", printer.number(low), printer.number(high))
@@ -85,6 +85,6 @@ impl Uncertainty {
             [("measured", &self.sensors), ("applied", &self.actuators)].into_iter().flat_map(|(how, errors)| {
                 errors.iter().map(move |(name, error)| format!("{name} + {} is {how}", printer.text(error)))
             });
-        self.chances.iter().map(described).chain(errors).collect()
+        self.variables.iter().map(described).chain(errors).collect()
     }
 }

@@ -24,9 +24,9 @@ pub(super) struct Plant {
 }
 
 impl Plant {
-    pub fn new(problem: &Problem, realized: &Problem, rates: &[Expr]) -> Self {
-        let (time, states) = ([problem.time.clone()], realized.state_symbols());
-        let measurements: Vec<Expr> = realized.measurements.values().cloned().collect();
+    pub fn new(problem: &Problem, augmented: &Problem, rates: &[Expr]) -> Self {
+        let (time, states) = ([problem.time.clone()], augmented.state_symbols());
+        let measurements: Vec<Expr> = augmented.measurements.values().cloned().collect();
         let sensed =
             problem.states.iter().map(|state| problem.uncertainty.sensed(&state.variable.name, &state.variable.symbol));
         Self {
@@ -43,17 +43,17 @@ impl Plant {
         }
     }
 
-    /// The same time for every lane.
-    pub fn clock(&mut self, time: f64, lanes: usize) -> &[f64] {
+    /// The same time for every member.
+    pub fn clock(&mut self, time: f64, batch: usize) -> &[f64] {
         self.clock.clear();
-        self.clock.resize(lanes, time);
+        self.clock.resize(batch, time);
         &self.clock
     }
 
-    pub fn measure_at(&mut self, time: f64, lanes: usize, states: &[f64]) -> &[f64] {
-        self.clock(time, lanes);
-        self.measurements.resize(self.measurement_rows * lanes, 0.0);
-        self.measure.run(lanes, [&self.clock, states], [&mut self.measurements]);
+    pub fn measure_at(&mut self, time: f64, batch: usize, states: &[f64]) -> &[f64] {
+        self.clock(time, batch);
+        self.measurements.resize(self.measurement_rows * batch, 0.0);
+        self.measure.run(batch, [&self.clock, states], [&mut self.measurements]);
         &self.measurements
     }
 
@@ -61,11 +61,11 @@ impl Plant {
         &mut self,
         feedback: &mut dyn Feedback,
         time: f64,
-        lanes: usize,
+        batch: usize,
         states: &[f64],
         controls: &mut [f64],
     ) {
-        self.clock(time, lanes);
+        self.clock(time, batch);
         let clock = std::mem::take(&mut self.clock);
         self.consult(feedback, &clock, states, controls);
         self.clock = clock;
@@ -86,8 +86,8 @@ impl Plant {
 
     /// Brings controls within their bounds. NaN stays NaN.
     pub fn clip(&self, controls: &mut [f64]) {
-        let lanes = controls.len() / self.bounds.len();
-        for (row, &(min, max)) in controls.chunks_exact_mut(lanes).zip(&self.bounds) {
+        let batch = controls.len() / self.bounds.len();
+        for (row, &(min, max)) in controls.chunks_exact_mut(batch).zip(&self.bounds) {
             row.iter_mut().for_each(|control| *control = control.clamp(min, max));
         }
     }

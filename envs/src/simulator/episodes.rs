@@ -1,14 +1,14 @@
 //! Where some episodes stand.
 
 use odegym_ode::{Bundle, Scheme};
-use odegym_symbolic::lanes::{of_lane, set_lane};
+use odegym_symbolic::batch::{of_member, set_member};
 
 use crate::problem::Problem;
 
-/// Episodes that advance together, one in each lane.
+/// Episodes that advance together, one in each member.
 #[derive(Clone, Debug, Default)]
 pub struct Episodes {
-    /// The problem's states, its sources of chance, and the last interval's integrals.
+    /// The problem's states, its random variables, and the last interval's integrals.
     pub(crate) bundle: Bundle,
     pub(super) seeds: Vec<u64>,
     states: usize,
@@ -16,7 +16,7 @@ pub struct Episodes {
     pub step: usize,
     /// The controls at the end of the last interval.
     pub controls: Vec<f64>,
-    /// The last interval's share of the objective, in the problem's own sign.
+    /// The last interval's part of the objective, in the problem's own sign.
     pub objective: Vec<f64>,
     /// The worst scaled violation in the last interval; zero if there was none.
     pub violation: Vec<f64>,
@@ -34,17 +34,17 @@ impl Episodes {
     }
 
     /// The number of episodes.
-    pub fn lanes(&self) -> usize {
+    pub fn batch_size(&self) -> usize {
         self.seeds.len()
     }
 
     /// One row for each state.
     pub fn states(&self) -> &[f64] {
-        &self.bundle.values[..self.states * self.lanes()]
+        &self.bundle.values[..self.states * self.batch_size()]
     }
 
-    /// Rows that begin with the states of [`Problem::realized`].
-    pub fn realized_states(&self) -> &[f64] {
+    /// Rows that begin with the states of [`Problem::augmented`].
+    pub fn augmented_states(&self) -> &[f64] {
         &self.bundle.values
     }
 
@@ -70,18 +70,19 @@ impl Episodes {
     }
 
     /// One of the episodes, alone.
-    pub(super) fn lane(&self, lane: usize) -> Self {
-        let mut alone = Self { seeds: vec![self.seeds[lane]], states: self.states, step: self.step, ..Self::default() };
+    pub(super) fn member(&self, member: usize) -> Self {
+        let mut alone =
+            Self { seeds: vec![self.seeds[member]], states: self.states, step: self.step, ..Self::default() };
         for (single, all) in alone.rows_mut().into_iter().zip(self.rows()) {
-            single.extend(of_lane(all, lane, self.lanes()));
+            single.extend(of_member(all, member, self.batch_size()));
         }
         alone
     }
 
-    pub(super) fn set_lane(&mut self, lane: usize, alone: &Self) {
-        let lanes = self.lanes();
+    pub(super) fn set_member(&mut self, member: usize, alone: &Self) {
+        let batch = self.batch_size();
         for (all, single) in self.rows_mut().into_iter().zip(alone.rows()) {
-            set_lane(all, lane, lanes, single.iter().copied());
+            set_member(all, member, batch, single.iter().copied());
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What a controller is to the simulator.
 
-/// What a controller is shown, for each lane.
+/// What a controller is shown, for each member.
 pub struct View<'a> {
     /// The time.
     pub time: &'a [f64],
@@ -11,7 +11,7 @@ pub struct View<'a> {
     pub states: &'a [f64],
 }
 
-/// A controller at work on some lanes.
+/// A controller at work on some members.
 pub trait Feedback {
     /// Writes one row for each control, in physical units. Values beyond the bounds are then clipped.
     fn act(&mut self, view: &View, controls: &mut [f64]);

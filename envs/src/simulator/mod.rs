@@ -1,4 +1,4 @@
-//! Advancing episodes of a problem, one control interval at a time. Environments and the judge both run on this.
+//! Advancing episodes of a problem, one control interval at a time. Environments and the evaluator both run on this.
 
 mod closed_loop;
 mod episodes;
@@ -21,8 +21,8 @@ pub use episodes::Episodes;
 pub use feedback::{Drive, Feedback, View};
 pub use rollout::Moment;
 
-/// Where equations depend on time, the judge takes at least this many steps over the horizon.
-const JUDGING_RESOLUTION: f64 = 1000.0;
+/// Where equations depend on time, the evaluator takes at least this many steps over the horizon.
+const EVALUATION_RESOLUTION: f64 = 1000.0;
 
 /// How carefully to simulate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +31,7 @@ pub enum Accuracy {
     Training,
     /// With error control at a relative tolerance of 1e-10, unless the problem's solver defines the problem, and
     /// with a close search for violations inside each step.
-    Judging,
+    Evaluation,
 }
 
 /// A simulation that could not go on. The message names the quantity and the time.
@@ -55,8 +55,8 @@ impl SimulationError {
 #[derive(Clone)]
 pub struct Simulator {
     problem: Arc<Problem>,
-    /// The problem with its sources of chance as states. This is what is solved.
-    realized: Arc<Problem>,
+    /// The problem with its random variables as states. This is what is solved.
+    augmented: Arc<Problem>,
     scheme: Scheme,
     rates: Vec<Expr>,
     /// Each solver is compiled when it is first needed.
@@ -72,20 +72,20 @@ pub struct Simulator {
 impl Simulator {
     /// Compiles a problem.
     pub fn new(given: Arc<Problem>, accuracy: Accuracy) -> Self {
-        let problem = Arc::new(given.realized());
+        let problem = Arc::new(given.augmented());
         let (time, states, controls) = ([problem.time.clone()], problem.state_symbols(), problem.control_symbols());
-        let tight = accuracy == Accuracy::Judging && !problem.solver.defines_problem;
+        let tight = accuracy == Accuracy::Evaluation && !problem.solver.defines_problem;
         let settings = if tight { problem.solver.tightened(1e-10) } else { problem.solver };
-        // The judge also integrates each path constraint, only so that its steps are short enough to resolve it.
+        // The evaluator also integrates each path constraint, only so that its steps are short enough to resolve it.
         let resolved = problem.path_constraints.iter().filter(|_| tight).map(Constraint::excess);
         let rates: Vec<Expr> =
             problem.rates().into_iter().chain([problem.objective.running.clone()]).chain(resolved).collect();
         let mut sizes = vec![problem.interval() * 1e3; rates.len() - states.len()];
-        sizes[0] = problem.scales.modest_objective / problem.steps as f64;
+        sizes[0] = problem.scales.nominal_objective / problem.steps as f64;
         let mut scheme = problem.scheme(settings, &sizes);
         if tight {
-            scheme.longest_step = problem.longest_step(JUDGING_RESOLUTION);
-            // The judge is never less accurate than the problem asks for.
+            scheme.longest_step = problem.longest_step(EVALUATION_RESOLUTION);
+            // The evaluator is never less accurate than the problem asks for.
             let own = problem.scheme(problem.solver, &sizes);
             scheme.relative = scheme.relative.min(own.relative);
             scheme.absolute.iter_mut().zip(own.absolute).for_each(|(ours, own)| *ours = ours.min(own));
@@ -99,7 +99,7 @@ impl Simulator {
             held_solver: None,
             continuous_solver: None,
             plant: Plant::new(&given, &problem, &rates),
-            watch: Watch::new(&problem, if accuracy == Accuracy::Judging { 8 } else { 2 }),
+            watch: Watch::new(&problem, if accuracy == Accuracy::Evaluation { 8 } else { 2 }),
             endings: [
                 ending(objective.per_step.clone(), &[]),
                 ending(&objective.per_step + &objective.terminal, &problem.final_constraints),
@@ -108,7 +108,7 @@ impl Simulator {
             rates,
             scheme,
             problem: given,
-            realized: problem,
+            augmented: problem,
         }
     }
 
@@ -117,39 +117,43 @@ impl Simulator {
         &self.problem
     }
 
-    /// How often a lane's rates have been evaluated, summed over lanes.
+    /// How often a member's rates have been evaluated, summed over members.
     pub fn evaluations(&self) -> u64 {
         self.held_solver.as_ref().map_or(0, HeldSolver::evaluations)
             + self.continuous_solver.as_ref().map_or(0, Solver::evaluations)
     }
 
-    /// Begins one episode for each of `seeds`, which decide its chance, at `states`, which has one row for each state.
+    /// Begins one episode for each of `seeds`, which decide its draws, at `states`, which has one row for each state.
     pub fn start(&self, states: &[f64], seeds: &[u64]) -> Episodes {
         Episodes::new(&self.problem, &self.scheme, states, seeds)
     }
 
     /// The episodes' measurements, one row each.
     pub fn measure(&mut self, episodes: &Episodes) -> &[f64] {
-        self.plant.measure_at(self.problem.time_after(episodes.step as f64), episodes.lanes(), &episodes.bundle.values)
+        self.plant.measure_at(
+            self.problem.time_after(episodes.step as f64),
+            episodes.batch_size(),
+            &episodes.bundle.values,
+        )
     }
 
     /// Advances under the controls that are set. An episode whose dynamics fail is put back at its start, though not in
-    /// time, and earns nothing. Returns the lanes of those.
+    /// time, and earns nothing. Returns the members of those.
     pub(crate) fn advance_or_put_back(&mut self, episodes: &mut Episodes, before: &mut Episodes) -> Vec<usize> {
         before.copy_from(episodes);
         if self.advance(episodes, Drive::AsSet).is_ok() {
             return Vec::new();
         }
-        let fails_alone = |&lane: &usize| {
-            let mut alone = before.lane(lane);
+        let fails_alone = |&member: &usize| {
+            let mut alone = before.member(member);
             let failed = self.advance(&mut alone, Drive::AsSet).is_err();
             if failed {
                 alone = self.start(&self.problem.starts.draw([alone.seeds[0]]), &alone.seeds);
             }
-            episodes.set_lane(lane, &alone);
+            episodes.set_member(member, &alone);
             failed
         };
-        let failed = (0..before.lanes()).filter(fails_alone).collect();
+        let failed = (0..before.batch_size()).filter(fails_alone).collect();
         episodes.step = before.step + 1;
         failed
     }

@@ -32,25 +32,25 @@ impl<Observer: FnMut(Moment, &Episodes)> Rollout<'_, '_, Observer> {
     }
 
     fn set_controls(&mut self, time: f64) -> Result<(), SimulationError> {
-        let (Simulator { plant, problem, .. }, lanes) = (&mut *self.simulator, self.episodes.lanes());
+        let (Simulator { plant, problem, .. }, batch) = (&mut *self.simulator, self.episodes.batch_size());
         let Episodes { bundle, controls, .. } = self.episodes;
         match &mut self.drive {
             Drive::Given(given) => controls.copy_from_slice(given),
             Drive::AsSet => {}
             Drive::Sampled(feedback) | Drive::Continuous(feedback) => {
-                plant.consult_at(*feedback, time, lanes, &bundle.values, controls);
+                plant.consult_at(*feedback, time, batch, &bundle.values, controls);
                 feedback.failure().map_or(Ok(()), |reason| Err(SimulationError(reason)))?;
             }
         }
         plant.clip(controls);
         let Some(index) = controls.iter().position(|control| control.is_nan()) else { return Ok(()) };
-        let name = &problem.controls[index / lanes].variable.name;
+        let name = &problem.controls[index / batch].variable.name;
         Err(SimulationError(format!("the control `{name}` is not a number at t = {}", time as f32)))
     }
 
     /// Where the integrals begin among the rows.
     fn integrals(&self) -> usize {
-        self.simulator.scheme.states * self.episodes.lanes()
+        self.simulator.scheme.states * self.episodes.batch_size()
     }
 }
 
@@ -71,22 +71,22 @@ impl<Observer: FnMut(Moment, &Episodes)> Dynamics for Rollout<'_, '_, Observer> 
     }
 
     fn integrate(&mut self, span: Range<f64>) -> Result<(), SimulationError> {
-        let Simulator { realized, scheme, rates, held_solver, continuous_solver, plant, watch, .. } = self.simulator;
+        let Simulator { augmented, scheme, rates, held_solver, continuous_solver, plant, watch, .. } = self.simulator;
         let Episodes { bundle, controls, violation, .. } = self.episodes;
         let solved = if let Drive::Continuous(feedback) = &mut self.drive {
             let mut system = ClosedLoop { plant, feedback: *feedback, watch, controls, violation };
             continuous_solver.get_or_insert_with(|| Solver::new(scheme.clone())).advance(&mut system, bundle, span)
         } else {
             let solver = held_solver.get_or_insert_with(|| {
-                let (states, held) = (&realized.state_symbols(), &realized.control_symbols());
-                let equations = Equations { time: &realized.time, states, held, rates };
-                HeldSolver::new(scheme.clone(), &equations, !realized.path_constraints.is_empty())
+                let (states, held) = (&augmented.state_symbols(), &augmented.control_symbols());
+                let equations = Equations { time: &augmented.time, states, held, rates };
+                HeldSolver::new(scheme.clone(), &equations, !augmented.path_constraints.is_empty())
             });
             solver.advance(controls, bundle, span, |step| {
                 watch.search(step, violation, |_, _, out| out.copy_from_slice(controls))
             })
         };
-        solved.map_err(|error| SimulationError::of_solve(realized, error))
+        solved.map_err(|error| SimulationError::of_solve(augmented, error))
     }
 
     fn end_interval(&mut self, steps: usize) -> Result<(), SimulationError> {
@@ -95,17 +95,18 @@ impl<Observer: FnMut(Moment, &Episodes)> Dynamics for Rollout<'_, '_, Observer> 
         if matches!(self.drive, Drive::Continuous(_)) {
             self.set_controls(now)?;
         }
-        let (Simulator { problem, plant, endings, ending, .. }, lanes) = (&mut *self.simulator, self.episodes.lanes());
+        let (Simulator { problem, plant, endings, ending, .. }, batch) =
+            (&mut *self.simulator, self.episodes.batch_size());
         let Episodes { bundle, controls, objective, violation, .. } = self.episodes;
-        ending.resize(2 * lanes, 0.0);
+        ending.resize(2 * batch, 0.0);
         endings[usize::from(steps == problem.steps)].run(
-            lanes,
-            [plant.clock(now, lanes), &bundle.values, controls],
+            batch,
+            [plant.clock(now, batch), &bundle.values, controls],
             [ending],
         );
-        for lane in 0..lanes {
-            objective[lane] = bundle.values[integrals + lane] + ending[lane];
-            watch::raise(&mut violation[lane], ending[lanes + lane]);
+        for member in 0..batch {
+            objective[member] = bundle.values[integrals + member] + ending[member];
+            watch::raise(&mut violation[member], ending[batch + member]);
         }
         for (values, quantity) in [(objective, "the objective"), (violation, "a constraint")] {
             if !values.iter().all(|value| value.is_finite()) {

@@ -57,30 +57,35 @@ impl Watch {
         }
     }
 
-    /// Raises each lane's `worst` to the largest violation in the step. `controls` maps (time, states) to the controls.
+    /// Raises each member's `worst` to the largest violation in the step. `controls` maps (time, states) to the controls.
     #[inline]
     pub fn search(&mut self, step: &Step, worst: &mut [f64], mut controls: impl FnMut(&[f64], &[f64], &mut [f64])) {
         let Some(kernel) = &self.violation else { return };
-        let (lanes, parts) = (worst.len(), self.parts);
+        let (batch, parts) = (worst.len(), self.parts);
         let buffers = [&mut self.fraction, &mut self.time, &mut self.states, &mut self.controls, &mut self.samples];
         for (buffer, rows) in buffers.into_iter().zip([1, 1, self.rows.0, self.rows.1, parts + 2]) {
-            buffer.resize(rows * lanes, 0.0);
+            buffer.resize(rows * batch, 0.0);
         }
         // After the evenly spaced samples, one more goes where they suggest the peak is.
         for sample in 0..parts + 2 {
-            for lane in 0..lanes {
-                let position =
-                    if sample <= parts { sample as f64 } else { peak(|part| self.samples[part * lanes + lane], parts) };
-                self.fraction[lane] = position / parts as f64;
-                self.time[lane] = step.time[lane] + self.fraction[lane] * step.size[lane];
+            for member in 0..batch {
+                let position = if sample <= parts {
+                    sample as f64
+                } else {
+                    peak(|part| self.samples[part * batch + member], parts)
+                };
+                self.fraction[member] = position / parts as f64;
+                self.time[member] = step.time[member] + self.fraction[member] * step.size[member];
             }
             step.interpolate(&self.fraction, &mut self.states);
             if self.needs_controls {
                 controls(&self.time, &self.states, &mut self.controls);
             }
-            let values = &mut self.samples[sample * lanes..][..lanes];
-            kernel.run(lanes, [&self.time, &self.states, &self.controls], [values]);
-            (0..lanes).filter(|&lane| step.size[lane] > 0.0).for_each(|lane| raise(&mut worst[lane], values[lane]));
+            let values = &mut self.samples[sample * batch..][..batch];
+            kernel.run(batch, [&self.time, &self.states, &self.controls], [values]);
+            (0..batch)
+                .filter(|&member| step.size[member] > 0.0)
+                .for_each(|member| raise(&mut worst[member], values[member]));
         }
     }
 }
@@ -90,6 +95,6 @@ fn peak(sample: impl Fn(usize) -> f64, last: usize) -> f64 {
     let largest = (1..=last).fold(0, |best, index| if sample(index) > sample(best) { index } else { best });
     let middle = largest.clamp(1, last - 1);
     let (before, at, after) = (sample(middle - 1), sample(middle), sample(middle + 1));
-    let bend = 2.0 * at - before - after;
-    middle as f64 + if bend > 0.0 { (0.5 * (after - before) / bend).clamp(-1.0, 1.0) } else { 0.0 }
+    let curvature = 2.0 * at - before - after;
+    middle as f64 + if curvature > 0.0 { (0.5 * (after - before) / curvature).clamp(-1.0, 1.0) } else { 0.0 }
 }

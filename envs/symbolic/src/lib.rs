@@ -2,14 +2,14 @@
 //!
 //! | Module | Holds |
 //! |---|---|
-//! | [`lanes`] | The layout of a batch in a slice |
+//! | [`batch`] | The layout of a batch in a slice |
 //! | [`number`] | Numbers as text |
 //! | [`expr`] | The expression graph, its parser and its derivatives |
 //! | [`simd`] | Vector instructions, and elementary functions on vectors |
 //! | [`kernel`] | Expressions compiled to those instructions |
 
+pub mod batch;
 pub mod expr;
 pub mod kernel;
-pub mod lanes;
 pub mod number;
 pub mod simd;

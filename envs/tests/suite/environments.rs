@@ -51,7 +51,7 @@ fn wrong_calls_are_errors_and_actions_are_clipped() {
 
 #[test]
 fn batched_and_single_environments_agree_over_three_episodes() {
-    const ENVS: usize = odegym_symbolic::lanes::BLOCK_LANES + 3;
+    const ENVS: usize = odegym_symbolic::batch::BLOCK_SIZE + 3;
     for problem in built_in() {
         let mut batch = ProblemBatch::new(problem.clone(), ENVS);
         let single = ProblemEnv::new(problem.clone());
@@ -59,9 +59,9 @@ fn batched_and_single_environments_agree_over_three_episodes() {
         assert_eq!(batch.reset(7).measured, singles.reset(7).measured);
         let space = batch.action_space();
         for step in 1..=3 * problem.steps {
-            let share = |env: usize| 0.5 + 0.4 * ((step / 9 + 3 * env) as f64).sin();
+            let fraction = |env: usize| 0.5 + 0.4 * ((step / 9 + 3 * env) as f64).sin();
             let actions = Array2::from_shape_fn((space.dimension(), ENVS), |(row, env)| {
-                space.low[row] + share(env) * (space.high[row] - space.low[row])
+                space.low[row] + fraction(env) * (space.high[row] - space.low[row])
             });
             let (ours, theirs) = (batch.step(actions.view()).unwrap(), singles.step(actions.view()).unwrap());
             assert_eq!(
@@ -107,7 +107,7 @@ fn undefined_values_and_chatter_fail_instead_of_hanging() {
             &format!("x = {{ start = 1, rate = '{rate}' }}"),
             &format!("objective = {{ goal = 'minimize', final = 'x' }}\n{rest}"),
         );
-        let mut simulator = Simulator::new(problem, Accuracy::Judging);
+        let mut simulator = Simulator::new(problem, Accuracy::Evaluation);
         let mut episodes = simulator.start(&[1.0], &[0]);
         let message =
             (0..5).try_for_each(|_| simulator.advance(&mut episodes, Drive::Given(&[0.0]))).unwrap_err().to_string();
@@ -122,7 +122,7 @@ fn a_violation_between_samples_is_found() {
         "x = { start = 0, rate = 1 }",
         "objective = { goal = 'minimize', final = 'x' }\nconstraints.path = ['3 * exp(-((x - 0.53) / 0.02)^2) <= 2']",
     );
-    let mut simulator = Simulator::new(problem, Accuracy::Judging);
+    let mut simulator = Simulator::new(problem, Accuracy::Evaluation);
     let mut episodes = simulator.start(&[0.0], &[0]);
     (0..2).try_for_each(|_| simulator.advance(&mut episodes, Drive::Given(&[0.0]))).unwrap();
     assert!((episodes.violation[0] - 0.5).abs() < 1e-5, "{}", episodes.violation[0]);
@@ -138,7 +138,7 @@ fn a_positive_state_keeps_its_relative_accuracy() {
 
 #[test]
 fn mosquitoes_settle_at_their_equilibrium_and_step_when_extinct() {
-    let mut simulator = Simulator::new(Arc::new(Problem::load("sit").unwrap()), Accuracy::Judging);
+    let mut simulator = Simulator::new(Arc::new(Problem::load("sit").unwrap()), Accuracy::Evaluation);
     let mut episodes = simulator.start(&[25e3, 0.0, 25e3, 0.0, 25e3, 0.0, 25e3, 0.0], &[0, 1]);
     (0..143).try_for_each(|_| simulator.advance(&mut episodes, Drive::Given(&[0.0, 0.0]))).unwrap();
     for (row, expected) in episodes.states().chunks(2).zip([49_428.571, 63_021.429, 151_375.0]) {
@@ -146,15 +146,15 @@ fn mosquitoes_settle_at_their_equilibrium_and_step_when_extinct() {
     }
 }
 
-/// The judge's objective and worst violation under the feedback `u = gain * x`.
-fn judged(problem: Arc<Problem>, gain: f64) -> (f64, f64) {
+/// The evaluator's objective and worst violation under the feedback `u = gain * x`.
+fn evaluated(problem: Arc<Problem>, gain: f64) -> (f64, f64) {
     struct Proportional(f64);
     impl Feedback for Proportional {
         fn act(&mut self, view: &View, controls: &mut [f64]) {
             controls[0] = self.0 * view.measurements[0];
         }
     }
-    let mut simulator = Simulator::new(problem.clone(), Accuracy::Judging);
+    let mut simulator = Simulator::new(problem.clone(), Accuracy::Evaluation);
     let (mut episodes, mut totals) = (simulator.start(&problem.starts.draw([0]), &[0]), (0.0, 0.0_f64));
     while episodes.step < problem.steps {
         simulator.advance(&mut episodes, Drive::Continuous(&mut Proportional(gain))).unwrap();
@@ -165,12 +165,12 @@ fn judged(problem: Arc<Problem>, gain: f64) -> (f64, f64) {
 
 #[test]
 fn a_plant_that_runs_away_without_feedback_loosens_no_tolerance() {
-    // Under u = -2x, x = exp(-30 t) / 2. Under the survey's controls it grows by a factor of exp(60).
+    // Under u = -2x, x = exp(-30 t) / 2. Under the probes' controls it grows by a factor of exp(60).
     let problem = small(
         "x = { start = 0.5, rate = '30 * (x + u)' }",
         "objective = { goal = 'minimize', running = 'x^2' }\nconstraints.final = ['x - 0.1 >= 0']",
     );
-    let (objective, violation) = judged(problem, -2.0);
+    let (objective, violation) = evaluated(problem, -2.0);
     assert!((objective * 240.0 - 1.0).abs() < 1e-7 && violation > 0.05, "{objective} and {violation}");
 }
 
@@ -179,6 +179,6 @@ fn a_short_pulse_in_time_is_not_stepped_over() {
     let rest =
         "objective = { goal = 'minimize', final = 'x' }\nconstraints.path = ['x <= if(abs(t - 0.51) < 0.002, 0.5, 9)']";
     let (objective, violation) =
-        judged(small("x = { start = 1, rate = 'if(abs(t - 1.1) < 0.002, 250, 0)' }", rest), 0.0);
+        evaluated(small("x = { start = 1, rate = 'if(abs(t - 1.1) < 0.002, 250, 0)' }", rest), 0.0);
     assert!((objective - 2.0).abs() < 1e-7 && violation > 0.1, "{objective} and {violation}");
 }

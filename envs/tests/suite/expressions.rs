@@ -142,13 +142,13 @@ fn more_live_values_than_registers() {
     let x = Expr::symbols("x", 60);
     let squares: Vec<Expr> = x.iter().map(|x| x * x + 1.0).collect();
     let total: Expr = squares.iter().cloned().sum();
-    let shares: Vec<Expr> = squares.iter().map(|square| square / &total).collect();
-    let (lanes, mut results) = (7, vec![0.0; 420]);
+    let fractions: Vec<Expr> = squares.iter().map(|square| square / &total).collect();
+    let (batch, mut results) = (7, vec![0.0; 420]);
     let values: Vec<f64> = (0..420).map(f64::from).collect();
     for instructions in Instructions::available() {
-        Kernel::with_instructions(&[&x], &[&shares], instructions).run(lanes, [&values], [&mut results]);
+        Kernel::with_instructions(&[&x], &[&fractions], instructions).run(batch, [&values], [&mut results]);
         for (index, result) in results.iter().enumerate() {
-            let total: f64 = values[index % lanes..].iter().step_by(lanes).map(|x| x * x + 1.0).sum();
+            let total: f64 = values[index % batch..].iter().step_by(batch).map(|x| x * x + 1.0).sum();
             assert_eq!(*result, (values[index].powi(2) + 1.0) / total);
         }
     }
@@ -177,12 +177,12 @@ proptest! {
 
     #[test]
     fn every_instruction_set_agrees_with_plain_evaluation(text in expression(), points in prop::collection::vec(-2.0..2.0, 2..40)) {
-        let ((expr, symbols), lanes) = (parse(&text).unwrap(), points.len() / 2);
+        let ((expr, symbols), batch) = (parse(&text).unwrap(), points.len() / 2);
         for instructions in Instructions::available() {
-            let (kernel, mut results) = (Kernel::with_instructions(&[&symbols], &[std::slice::from_ref(&expr)], instructions), vec![0.0; lanes]);
-            kernel.run(lanes, [&points], [&mut results]);
-            for (lane, &result) in results.iter().enumerate() {
-                let (at, mut alone) = ([points[lane], points[lanes + lane]], [0.0]);
+            let (kernel, mut results) = (Kernel::with_instructions(&[&symbols], &[std::slice::from_ref(&expr)], instructions), vec![0.0; batch]);
+            kernel.run(batch, [&points], [&mut results]);
+            for (member, &result) in results.iter().enumerate() {
+                let (at, mut alone) = ([points[member], points[batch + member]], [0.0]);
                 let exact = evaluate(&expr, &symbols, at);
                 prop_assert!((result - exact).abs() < 1e-12 * (1.0 + exact.abs()), "{}: {result} and {exact}", instructions.name);
                 kernel.run(1, [&at], [&mut alone]);

@@ -196,7 +196,7 @@ fn greek_letters_and_typeset_signs_are_read() {
 #[test]
 fn a_damaged_file_is_read_or_refused_without_a_panic() {
     const PIECES: [&str; 16] = ["", "", "0", "-", "1e308", "[", "]", "(", ")", "\"", "..", "=", ",", "t", "u[1]", "\n"];
-    let (mut generator, mut read) = (Stream::Survey.generator(&[]), 0);
+    let (mut generator, mut read) = (Stream::Probe.generator(&[]), 0);
     for case in 0..3000 {
         let mut text = [FILE, ROD][case % 2].to_string();
         let at = generator.random_range(0..text.len() - 2);
@@ -252,7 +252,7 @@ fn keys_with_ranges_can_be_set_and_made_uncertain() {
 fn the_far_end_of_a_chain_gets_a_usable_scale() {
     let chain = "horizon = 10\nsteps = 10\nstates.'c[i=1..300]' = { start = 0, rate = 'if(i == 1, q, c[i-1]) - c[i]' }\n\
                  controls.q = { min = 0, max = 1 }\nobjective = { goal = 'minimize', final = 'c[1]' }";
-    let mut simulator = Simulator::new(Problem::parse("chain", chain).unwrap().into(), Accuracy::Judging);
+    let mut simulator = Simulator::new(Problem::parse("chain", chain).unwrap().into(), Accuracy::Evaluation);
     let mut episode = simulator.start(&[0.0; 300], &[0]);
     simulator.advance(&mut episode, Drive::Given(&[1.0])).unwrap();
     assert!((episode.states()[1] - (1.0 - 2.0 * (-1f64).exp())).abs() < 1e-9);

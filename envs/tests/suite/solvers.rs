@@ -28,9 +28,9 @@ struct ByHand(Vec<f64>);
 
 impl System for ByHand {
     fn rates(&mut self, _: usize, time: &[f64], states: &[f64], rates: &mut [f64]) {
-        for (lane, gain) in self.0.iter().enumerate() {
-            rates[time.len() + lane] = gain * states[lane] * time[lane].cos();
-            rates[lane] = rates[time.len() + lane] * states[lane];
+        for (member, gain) in self.0.iter().enumerate() {
+            rates[time.len() + member] = gain * states[member] * time[member].cos();
+            rates[member] = rates[time.len() + member] * states[member];
         }
     }
 }
@@ -39,8 +39,8 @@ fn exact(gain: f64, time: f64) -> f64 {
     1.0 / (1.0 - gain * time.sin())
 }
 
-fn start(scheme: &Scheme, lanes: usize) -> Bundle {
-    bundle(scheme, &vec![1.0; lanes], 2.0)
+fn start(scheme: &Scheme, batch: usize) -> Bundle {
+    bundle(scheme, &vec![1.0; batch], 2.0)
 }
 
 /// The errors at the end of one step, and at 0.4 of it.
@@ -67,24 +67,24 @@ fn fixed_steps_and_their_interpolants_converge_at_their_order() {
 }
 
 #[test]
-fn both_solvers_meet_the_tolerance_in_every_lane() {
+fn both_solvers_meet_the_tolerance_in_every_member() {
     let gains = vec![0.0, 0.5, 0.9, -3.0, 0.1];
     for relative in [1e-4, 1e-7, 1e-10] {
         let scheme = scheme(Method::Adaptive, relative);
         let (mut held, mut staged) = (start(&scheme, 5), start(&scheme, 5));
         held_solver(&scheme).advance(&gains, &mut held, 0.0..2.0, |_| ()).unwrap();
         Solver::new(scheme).advance(&mut ByHand(gains.clone()), &mut staged, 0.0..2.0).unwrap();
-        for (lane, &gain) in gains.iter().enumerate() {
+        for (member, &gain) in gains.iter().enumerate() {
             for values in [&held.values, &staged.values] {
-                assert!((values[lane] / exact(gain, 2.0) - 1.0).abs() < 20.0 * relative, "{gain} at {relative}");
-                assert!((values[5 + lane] - exact(gain, 2.0).ln()).abs() < 20.0 * relative);
+                assert!((values[member] / exact(gain, 2.0) - 1.0).abs() < 20.0 * relative, "{gain} at {relative}");
+                assert!((values[5 + member] - exact(gain, 2.0).ln()).abs() < 20.0 * relative);
             }
         }
     }
 }
 
 #[test]
-fn a_lane_takes_its_own_steps_whatever_its_neighbours_need() {
+fn a_member_takes_its_own_steps_whatever_its_neighbours_need() {
     let scheme = scheme(Method::Adaptive, 1e-8);
     let solve = |gains: &[f64]| {
         let (mut solver, mut bundle) = (held_solver(&scheme), start(&scheme, gains.len()));

@@ -11,7 +11,7 @@ use odegym_symbolic::kernel::Kernel;
 
 use crate::common::bundle;
 
-/// Rates of time, states and each lane's parameters, for either solver.
+/// Rates of time, states and each member's parameters, for either solver.
 #[derive(Clone)]
 struct Model {
     scheme: Scheme,
@@ -83,7 +83,7 @@ impl Model {
         let (mut bundle, mut path, mut solver) =
             (self.start(states), Path::default(), Solver::new(self.scheme.clone()));
         let after = |intervals: usize| self.scheme.horizon * intervals as f64 / parameters.len() as f64;
-        path.restart(self.scheme.states, bundle.lanes());
+        path.restart(self.scheme.states, bundle.batch_size());
         for (index, held) in parameters.iter().enumerate() {
             let mut system = self.system(held, |step: &Step| path.push(step));
             solver.advance(&mut system, &mut bundle, after(index)..after(index + 1)).unwrap();
@@ -92,7 +92,7 @@ impl Model {
         let (mut costate, mut gradient) = (vec![1.0; bundle.values.len()], Vec::new());
         for (index, held) in parameters.iter().enumerate().rev() {
             let mut system = self.system(held, |_: &Step| ());
-            adjoint.retreat(&mut solver, &mut system, &mut path, &mut costate, after(index)).unwrap();
+            adjoint.backward(&mut solver, &mut system, &mut path, &mut costate, after(index)).unwrap();
             gradient = [system.gradient, gradient].concat();
         }
         (bundle.values.iter().sum(), [&costate[..states.len()], &gradient].concat())
@@ -123,10 +123,10 @@ impl<Watcher: FnMut(&Step)> System for Compiled<Watcher> {
 
 impl<Watcher: FnMut(&Step)> Differentiable for Compiled<Watcher> {
     fn pull_back(&mut self, slot: usize, of_rates: &[f64], of_states: &mut [f64], accumulate: bool) {
-        let ([time, states], mut shares) = (&self.point[slot], self.gradient.clone());
-        self.backward.run(time.len(), [time, states, &self.parameters, of_rates], [of_states, &mut shares]);
+        let ([time, states], mut fractions) = (&self.point[slot], self.gradient.clone());
+        self.backward.run(time.len(), [time, states, &self.parameters, of_rates], [of_states, &mut fractions]);
         if accumulate {
-            self.gradient.iter_mut().zip(shares).for_each(|(total, share)| *total += share);
+            self.gradient.iter_mut().zip(fractions).for_each(|(total, fraction)| *total += fraction);
         }
     }
 }
@@ -291,13 +291,13 @@ fn the_library_on_its_own_agrees_with_the_explicit_solver() {
 }
 
 #[test]
-fn a_lane_depends_neither_on_its_neighbours_nor_on_earlier_solves() {
+fn a_member_depends_neither_on_its_neighbours_nor_on_earlier_solves() {
     fn shareable(_: &(impl Clone + Send)) {}
     let (model, starts, gains) = (van_der_pol(), [2.0, 1.0, -0.5, 0.0, 0.3, 1.0], [1e3, 1.0, 30.0]);
     let (together, gradient) = (model.solve(&starts, &gains, 0.0..2.0), model.gradient(&starts, &[gains.to_vec()]).1);
     let mut used = model.held_solver();
-    for lane in 0..3 {
-        let own = |rows: &[f64]| -> Vec<f64> { rows[lane..].iter().step_by(3).copied().collect() };
+    for member in 0..3 {
+        let own = |rows: &[f64]| -> Vec<f64> { rows[member..].iter().step_by(3).copied().collect() };
         for (alone, all) in model.solve(&own(&starts), &own(&gains), 0.0..2.0).iter().zip(&together) {
             assert_eq!(alone.0, own(&all.0));
         }
@@ -320,14 +320,14 @@ fn steps_tile_the_span_and_interpolate_within_the_tolerance() {
         model.scheme.longest_step = longest;
         let (mut covered, mut inside) = ([0.0; 3], [0.0; 3]);
         let outcomes = model.both(&[1.0; 3], &stiffness, 0.0..2.0, |step| {
-            for lane in (0..3).filter(|&lane| step.size[lane] > 0.0) {
-                assert!(step.size[lane] <= 1.001 * longest);
-                assert!(((covered[lane] - step.time[lane] + 1.0) % 2.0 - 1.0_f64).abs() < 1e-12);
-                covered[lane] += step.size[lane];
+            for member in (0..3).filter(|&member| step.size[member] > 0.0) {
+                assert!(step.size[member] <= 1.001 * longest);
+                assert!(((covered[member] - step.time[member] + 1.0) % 2.0 - 1.0_f64).abs() < 1e-12);
+                covered[member] += step.size[member];
                 for fraction in [0.0, 0.23, 0.5, 1.0] {
                     step.interpolate(&[fraction; 3], &mut inside);
-                    let time = step.time[lane] + fraction * step.size[lane];
-                    assert!((inside[lane] - time.sin() - (-stiffness[lane] * time).exp()).abs() < 2e-7);
+                    let time = step.time[member] + fraction * step.size[member];
+                    assert!((inside[member] - time.sin() - (-stiffness[member] * time).exp()).abs() < 2e-7);
                 }
             }
         });

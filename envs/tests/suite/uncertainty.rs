@@ -37,13 +37,13 @@ fn observations(problem: &Arc<Problem>, envs: usize, seed: u64, action: f64) -> 
 fn each_source_has_its_mean_spread_and_memory() {
     let seen = observations(&problem(FILE), ENVS, 0, 1.0);
     assert!(seen[0].row(0).iter().all(|&start| start == 2.0), "a start takes the nominal value");
-    for (row, mean, spread, correlation) in
+    for (row, mean, scale, correlation) in
         [(0, 2.5, 0.75_f64.sqrt(), 1.0), (1, 1.0, 0.5, (-0.5_f64).exp()), (2, 1.0, 0.3, 0.0), (3, 5.0, 0.2, 0.0)]
     {
         let in_interval = |step: usize| {
             if row == 3 { seen[step].row(3).to_owned() } else { &seen[step + 1].row(row) - &seen[step].row(row) }
         };
-        let [first, second] = [0, 1].map(|step| (in_interval(step) - mean) / spread);
+        let [first, second] = [0, 1].map(|step| (in_interval(step) - mean) / scale);
         for standard in [&first, &second] {
             assert!(standard.mean().unwrap().abs() < 0.03 && (standard.std(0.0) - 1.0).abs() < 0.03, "row {row}");
         }

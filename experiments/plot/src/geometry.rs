@@ -49,17 +49,17 @@ impl Rect {
     pub fn clip_path(&self, path: &[Point]) -> Vec<Vec<Point>> {
         let mut pieces = vec![path.to_vec()];
         for side in 0..4 {
-            let mut kept = vec![Vec::new()];
+            let mut retained = vec![Vec::new()];
             for piece in &pieces {
                 self.walk_inside(side, piece, |point, starts_piece| {
                     if starts_piece {
-                        kept.push(Vec::new());
+                        retained.push(Vec::new());
                     }
-                    let last = kept.len() - 1;
-                    kept[last].push(point);
+                    let last = retained.len() - 1;
+                    retained[last].push(point);
                 });
             }
-            pieces = kept;
+            pieces = retained;
         }
         pieces.retain(|piece| piece.len() > 1);
         pieces
@@ -69,9 +69,9 @@ impl Rect {
     pub fn clip_polygon(&self, mut polygon: Vec<Point>) -> Vec<Point> {
         for side in 0..4 {
             polygon.extend(polygon.first().copied());
-            let mut kept = Vec::new();
-            self.walk_inside(side, &polygon, |point, _| kept.push(point));
-            polygon = kept;
+            let mut retained = Vec::new();
+            self.walk_inside(side, &polygon, |point, _| retained.push(point));
+            polygon = retained;
         }
         polygon
     }
@@ -84,8 +84,8 @@ impl Rect {
             if let Some((from, from_inset)) = previous
                 && (from_inset >= 0.0) != (inset >= 0.0)
             {
-                let share = from_inset / (from_inset - inset);
-                visit((from.0 + share * (point.0 - from.0), from.1 + share * (point.1 - from.1)), inset >= 0.0);
+                let fraction = from_inset / (from_inset - inset);
+                visit((from.0 + fraction * (point.0 - from.0), from.1 + fraction * (point.1 - from.1)), inset >= 0.0);
             }
             if inset >= 0.0 {
                 visit(point, previous.is_none());
@@ -99,22 +99,22 @@ impl Rect {
 pub(super) fn simplify(path: &[Point]) -> Vec<Point> {
     // The method is quadratic at worst, so it is given a bounded stretch at a time.
     const STRETCH: usize = 256;
-    let mut kept = Vec::from_iter(path.first().copied());
+    let mut retained = Vec::from_iter(path.first().copied());
     for start in (0..path.len().saturating_sub(1)).step_by(STRETCH) {
-        keep_corners(&path[start..path.len().min(start + STRETCH + 1)], &mut kept);
+        keep_corners(&path[start..path.len().min(start + STRETCH + 1)], &mut retained);
     }
-    kept
+    retained
 }
 
-fn keep_corners(path: &[Point], kept: &mut Vec<Point>) {
+fn keep_corners(path: &[Point], retained: &mut Vec<Point>) {
     let last = path.len() - 1;
     let distances = (1..last).map(|index| (index, squared_distance(path[index], path[0], path[last])));
     match distances.max_by(|a, b| a.1.total_cmp(&b.1)) {
         Some((corner, squared)) if squared > INVISIBLE * INVISIBLE => {
-            keep_corners(&path[..=corner], kept);
-            keep_corners(&path[corner..], kept);
+            keep_corners(&path[..=corner], retained);
+            keep_corners(&path[corner..], retained);
         }
-        _ => kept.push(path[last]),
+        _ => retained.push(path[last]),
     }
 }
 

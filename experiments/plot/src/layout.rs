@@ -26,8 +26,8 @@ const FLATTEST_FRAME: f64 = 45.0;
 const TALLEST_FIGURE: f64 = 8.25 * POINTS_PER_INCH;
 /// The most that the width of a plane may be, as a multiple of its height.
 const PLANE_ASPECT: f64 = 1.4;
-/// The share of a panel's width that the names on its y axis may take.
-const NAME_SHARE: f64 = 0.45;
+/// The fraction of a panel's width that the names on its y axis may take.
+const NAME_FRACTION: f64 = 0.45;
 
 pub(super) fn draw(figure: &Figure) -> Result<Canvas, FigureError> {
     let canvas = draw_flattened(figure, 0.0)?;
@@ -89,7 +89,7 @@ impl<'a> Grid<'a> {
                 below: figure.panels.get(index + columns),
                 rightmost: (column + 1 < columns).then(|| &figure.panels[columns - 1]),
             };
-            Plot::new(panel, &neighbours, heights[index / columns], NAME_SHARE * cell_width)
+            Plot::new(panel, &neighbours, heights[index / columns], NAME_FRACTION * cell_width)
         };
         let plots = figure.panels.iter().enumerate().map(plot).collect::<Result<Vec<_>, _>>()?;
 
@@ -164,7 +164,7 @@ fn row_height(figure: &Figure, row: &[Panel], cell_width: f64, cut: f64) -> f64 
         (0.58 * cell_width).clamp(70.0, tallest)
     };
     largest(row.iter().map(|panel| match panel.y.names() {
-        Some(names) => Ruler::length_for(names, NAME_SHARE * cell_width).max(panel.length_for_intervals()).max(36.0),
+        Some(names) => Ruler::length_for(names, NAME_FRACTION * cell_width).max(panel.length_for_intervals()).max(36.0),
         None => (usual - cut).max(FLATTEST_FRAME),
     }))
 }

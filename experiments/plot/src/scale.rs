@@ -3,7 +3,7 @@
 use crate::axis::Axis;
 use crate::figure::FigureError;
 
-/// The share of the data's span that is left free beyond it.
+/// The fraction of the data's span that is left free beyond it.
 const PADDING: f64 = 0.05;
 /// Values are capped here so that no difference of two overflows.
 const HUGE: f64 = 1e300;

@@ -30,7 +30,7 @@ pub(super) struct Fit<'a> {
 pub(super) fn shortlists<'a>(problem: &'a Problem, samples: &Samples) -> BTreeMap<usize, Vec<Fit<'a>>> {
     let library = Term::library(problem.measurements.keys().zip(samples.measurements()));
     let mut lists = BTreeMap::from([(0, vec![Fit::default()])]);
-    for (control, targets) in problem.controls.iter().zip(&samples.shares) {
+    for (control, targets) in problem.controls.iter().zip(&samples.fractions) {
         let mut longer: BTreeMap<usize, Vec<Fit>> = BTreeMap::new();
         for (error, form) in (Fitter { control, targets }).best_forms(&library) {
             let added = form.template().constants.len();
@@ -78,7 +78,7 @@ impl<'a> Fitter<'a, '_> {
         ranked
     }
 
-    /// A beam search over sets of terms, each judged by the better of a ramp and a sigmoid.
+    /// A beam search over sets of terms, each evaluated by the better of a ramp and a sigmoid.
     fn promising_sets(&self, library: &[Rc<Term>]) -> Vec<Vec<Rc<Term>>> {
         let (mut all, mut beam) = (Vec::new(), vec![Vec::new()]);
         for _ in 0..MAX_TERMS {
@@ -105,7 +105,7 @@ impl<'a> Fitter<'a, '_> {
         let mut forms = vec![self.fitted(&Form { bias: None, ..self.flat(Link::Proportional, terms) })];
         // Free levels begin inside the samples' range, since a level that no sample reaches has no gradient.
         let sorted = sorted(self.targets.iter().copied());
-        let [low, high] = [0.05, 0.95].map(|share| Some(order_statistic(&sorted, share)?.clamp(0.001, 0.999)));
+        let [low, high] = [0.05, 0.95].map(|fraction| Some(order_statistic(&sorted, fraction)?.clamp(0.001, 0.999)));
         for link in [Link::Ramp, Link::Sigmoid] {
             let bounded = self.fitted(&self.flat(link, terms));
             for levels in [[None, None], [low, None], [None, high], [low, high]] {

@@ -1,6 +1,6 @@
 //! The shapes of law that are tried for one control: a link function of a weighted sum of terms.
 //!
-//! A form's parameters act on standardised terms and give a share of the control's range, so fitting and tuning do not
+//! A form's parameters act on standardised terms and give a fraction of the control's range, so fitting and tuning do not
 //! depend on units. Only [`Form::template`] turns them into the constants that are printed.
 
 use std::rc::Rc;
@@ -121,8 +121,8 @@ impl Form<'_> {
         self.bias.unwrap_or_else(|| self.shift() - self.control.min / (self.control.max - self.control.min))
     }
 
-    fn level_shares(&self) -> [f64; 2] {
-        [self.levels[0].unwrap_or(0.0), self.levels[1].unwrap_or(1.0)].map(|share| share.clamp(0.0, 1.0))
+    fn level_fractions(&self) -> [f64; 2] {
+        [self.levels[0].unwrap_or(0.0), self.levels[1].unwrap_or(1.0)].map(|fraction| fraction.clamp(0.0, 1.0))
     }
 
     /// The weighted sum on each sample.
@@ -134,23 +134,23 @@ impl Form<'_> {
         sums
     }
 
-    /// On each sample, its share of the control's range less the policy's.
+    /// On each sample, its fraction of the control's range less the policy's.
     pub fn residuals(&self, targets: &[f64]) -> Vec<f64> {
-        let [low, high] = self.level_shares();
-        let share = |sum: f64| match self.link {
+        let [low, high] = self.level_fractions();
+        let fraction = |sum: f64| match self.link {
             Link::Proportional | Link::Ramp => sum.max(low).min(high),
             Link::Sigmoid => low + (high - low) / (1.0 + (-sum).exp()),
             Link::Threshold if sum > 0.0 => high,
             Link::Threshold => low,
         };
-        self.sums(targets.len()).into_iter().zip(targets).map(|(sum, target)| share(sum) - target).collect()
+        self.sums(targets.len()).into_iter().zip(targets).map(|(sum, target)| fraction(sum) - target).collect()
     }
 
     /// Its text, with a hole for each number that is tuned.
     pub fn template(&self) -> Template {
         let Control { min, max, .. } = *self.control;
-        let in_units = |share: f64| min + (max - min) * share;
-        let [low, high] = self.level_shares().map(in_units);
+        let in_units = |fraction: f64| min + (max - min) * fraction;
+        let [low, high] = self.level_fractions().map(in_units);
         let coefficients = self.coefficients();
         let Some(&slope) = coefficients.first() else {
             return hole(in_units(self.bias_or_origin().clamp(0.0, 1.0)));
@@ -237,8 +237,8 @@ mod tests {
                     let form = Form { control, link, terms: terms.clone(), weights, bias, levels };
                     let (law, mut controls) = (form.template().law(&problem).unwrap(), zeros);
                     law.controller().act(&View { time: &zeros, measurements: &values, states: &[] }, &mut controls);
-                    let shares = controls.map(|u| ((u - control.min) / (control.max - control.min)).clamp(0.0, 1.0));
-                    assert!(form.residuals(&shares).iter().all(|gap| gap.abs() < 1e-9), "{:?}", law.formulas());
+                    let fractions = controls.map(|u| ((u - control.min) / (control.max - control.min)).clamp(0.0, 1.0));
+                    assert!(form.residuals(&fractions).iter().all(|gap| gap.abs() < 1e-9), "{:?}", law.formulas());
                 }
             }
         }

@@ -2,7 +2,7 @@
 //!
 //! Thresholds, ramps and sigmoids of a few measurements and logarithms are fitted to what the policy does. Their
 //! constants are then tuned in closed loop on training starts, and rounded. Validation starts choose among the laws, and
-//! the judge scores the text that results.
+//! the evaluator scores the text that results.
 
 mod fit;
 mod form;
@@ -35,10 +35,10 @@ const SIZES: usize = 7;
 /// How many laws of each size are tuned in full, after all on the shortlist have been tuned briefly.
 const FINALISTS: usize = 2;
 /// The rollouts of a brief tuning and of a full one.
-const TRIALS: [usize; 2] = [40, 240];
-/// A problem with one start is cheap to roll out, and gets this many times more trials.
+const ROLLOUTS: [usize; 2] = [40, 240];
+/// A problem with one start is cheap to roll out, and gets this many times more rollouts.
 const LONE_START_FACTOR: usize = 6;
-/// A longer law is kept only if it improves on every shorter one by this share.
+/// A longer law is kept only if it improves on every shorter one by this fraction.
 const LEAST_GAIN: f64 = 1e-3;
 
 /// An explicit law, and how good it is.
@@ -51,10 +51,10 @@ pub struct Candidate {
     /// In a distilled law that is all but the controls' own bounds, their difference, and the 1 of `1 + exp(..)`. In a
     /// given law it is all but 0, 1 and whole exponents.
     pub constants: usize,
-    /// The root mean square of its difference from the policy on the states that the policy visits, as a share of the
+    /// The root mean square of its difference from the policy on the states that the policy visits, as a fraction of the
     /// controls' ranges.
     pub fit_error: f64,
-    /// The judge's score, on the evaluation starts.
+    /// The evaluator's score, on the evaluation starts.
     pub score: Score,
 }
 
@@ -72,7 +72,7 @@ pub struct Retuned {
 /// The result is deterministic, and never empty.
 pub fn distill(problem: &Arc<Problem>, policy: &dyn Policy) -> Result<Vec<Candidate>, SimulationError> {
     let samples = Samples::collect(problem, policy)?;
-    let sample_count = samples.shares[0].len();
+    let sample_count = samples.fractions[0].len();
     let (mut training, [brief, full]) = training(problem, TRAINING_EPISODES);
     let mut validation = Tuner::new(problem, Stream::Validation, VALIDATION_EPISODES);
 
@@ -97,7 +97,7 @@ pub fn distill(problem: &Arc<Problem>, policy: &dyn Policy) -> Result<Vec<Candid
     let (mut candidates, mut record, mut failure) = (Vec::new(), Rank::Failed, None);
     for (rank, template) in finalists {
         if rank.relaxed(LEAST_GAIN) < record {
-            match judged(problem, &samples, &template) {
+            match evaluated(problem, &samples, &template) {
                 Ok(candidate) => {
                     candidates.push(candidate);
                     record = rank;
@@ -118,7 +118,7 @@ pub fn retune(problem: &Arc<Problem>, policy: &dyn Policy, law: &Law) -> Result<
     let before = Candidate::new(problem, &samples, law.clone(), template.constants.len())?;
     let (mut training, [_, full]) = training(problem, RETUNING_EPISODES);
     let tuned = training.tune_constants(&template, FINALISTS * full);
-    Ok(Retuned { before, after: judged(problem, &samples, &training.round(tuned))? })
+    Ok(Retuned { before, after: evaluated(problem, &samples, &training.round(tuned))? })
 }
 
 impl Candidate {
@@ -128,13 +128,13 @@ impl Candidate {
     }
 }
 
-fn judged(problem: &Arc<Problem>, samples: &Samples, template: &Template) -> Result<Candidate, SimulationError> {
+fn evaluated(problem: &Arc<Problem>, samples: &Samples, template: &Template) -> Result<Candidate, SimulationError> {
     let law = template.law(problem).map_err(|error| SimulationError(format!("tuning broke the law: {error}")))?;
     Candidate::new(problem, samples, law, template.constants.len())
 }
 
-/// The tuner on the training starts, and the trials of a brief tuning and of a full one.
+/// The tuner on the training starts, and the rollouts of a brief tuning and of a full one.
 fn training(problem: &Arc<Problem>, episodes: usize) -> (Tuner, [usize; 2]) {
     let factor = if problem.is_random() { 1 } else { LONE_START_FACTOR };
-    (Tuner::new(problem, Stream::Training, episodes), TRIALS.map(|trials| factor * trials))
+    (Tuner::new(problem, Stream::Training, episodes), ROLLOUTS.map(|rollouts| factor * rollouts))
 }

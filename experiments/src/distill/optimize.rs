@@ -64,14 +64,14 @@ impl<F: FnMut(&[f64]) -> f64> CostFunction for &Search<F> {
     }
 }
 
-/// The lowest of about `trials` points that CMA-ES tries, beginning with unit steps around the origin.
+/// The lowest of about `rollouts` points that CMA-ES tries, beginning with unit steps around the origin.
 ///
 /// CMA-ES only compares costs, so it is not misled by a threshold's jumps or by the cliff at the edge of feasibility.
-pub(super) fn search(dimension: usize, trials: usize, mut cost: impl FnMut(&[f64]) -> f64) -> Vec<f64> {
+pub(super) fn search(dimension: usize, rollouts: usize, mut cost: impl FnMut(&[f64]) -> f64) -> Vec<f64> {
     let origin = vec![0.0; dimension];
     let search = Search { lowest: RefCell::new((cost(&origin), origin.clone())), cost: RefCell::new(cost) };
     if dimension > 0 {
-        let generations = trials / CmaEs::<Vec<f64>, DenseMatrix>::default_lambda(dimension);
+        let generations = rollouts / CmaEs::<Vec<f64>, DenseMatrix>::default_lambda(dimension);
         let Ok(_) =
             Executor::new(&search, CmaEs::<_, DenseMatrix>::new(0, 1.0), PopulationProgress::from_point(origin))
                 .max_iter(generations as u64)

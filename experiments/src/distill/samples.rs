@@ -13,20 +13,20 @@ use odegym_symbolic::kernel::Kernel;
 
 const EPISODES: u64 = 32;
 const MAX_SAMPLES: usize = 1000;
-/// How far a lone start is moved, in widths of each state's spread. One trajectory cannot tell measurements apart.
+/// How far a lone start is moved, in widths of each state's scale. One trajectory cannot tell measurements apart.
 const PERTURBATION: f64 = 0.05;
 
-/// Instants of a policy's episodes, one in each lane.
+/// Instants of a policy's episodes, one in each member.
 pub(super) struct Samples {
     time: Vec<f64>,
     measurements: Vec<f64>,
-    /// For each control, the policy's choices as shares of its range.
-    pub shares: Vec<Vec<f64>>,
+    /// For each control, the policy's choices as fractions of its range.
+    pub fractions: Vec<Vec<f64>>,
 }
 
 impl Samples {
     pub fn collect(problem: &Arc<Problem>, policy: &dyn Policy) -> Result<Self, SimulationError> {
-        // Without chance, what the policy measured follows from the states.
+        // Without noise, what the policy measured follows from the states.
         let problem = &Arc::new(problem.nominal());
         let mut simulator = Simulator::new(problem.clone(), Accuracy::Training);
         let seeds: Vec<u64> = (0..EPISODES).map(|episode| Stream::Training.seed(&[episode])).collect();
@@ -49,7 +49,7 @@ impl Samples {
         let mut measurements = vec![0.0; measured.len() * count];
         let measure = Kernel::new(&[std::slice::from_ref(&problem.time), &problem.state_symbols()], &[&measured]);
         measure.run(count, [&time, &states], [&mut measurements]);
-        Ok(Self { time, measurements, shares: shares(&problem.controls, &controls) })
+        Ok(Self { time, measurements, fractions: fractions(&problem.controls, &controls) })
     }
 
     /// Each measurement's values.
@@ -57,17 +57,17 @@ impl Samples {
         self.measurements.chunks(self.time.len())
     }
 
-    /// The root mean square of the difference between a law's controls and the policy's, in shares of their ranges.
+    /// The root mean square of the difference between a law's controls and the policy's, in fractions of their ranges.
     pub fn error(&self, problem: &Problem, law: &Law) -> f64 {
-        let mut controls = vec![0.0; self.shares.len() * self.time.len()];
+        let mut controls = vec![0.0; self.fractions.len() * self.time.len()];
         law.controller().act(&View { time: &self.time, measurements: &self.measurements, states: &[] }, &mut controls);
-        let ours = shares(&problem.controls, &controls);
-        let squares = ours.iter().flatten().zip(self.shares.iter().flatten()).map(|(a, b)| (a - b).powi(2));
+        let ours = fractions(&problem.controls, &controls);
+        let squares = ours.iter().flatten().zip(self.fractions.iter().flatten()).map(|(a, b)| (a - b).powi(2));
         (squares.sum::<f64>() / controls.len() as f64).sqrt()
     }
 }
 
-fn shares(controls: &[Control], rows: &[f64]) -> Vec<Vec<f64>> {
+fn fractions(controls: &[Control], rows: &[f64]) -> Vec<Vec<f64>> {
     let of_row = |(row, Control { min, max, .. }): (&[f64], &Control)| {
         row.iter().map(|value| ((value - min) / (max - min)).clamp(0.0, 1.0)).collect()
     };
@@ -80,8 +80,8 @@ fn varied_starts(problem: &Problem) -> Starts {
         return problem.starts.clone();
     }
     let states = problem.starts.0.iter().zip(&problem.states).zip(&problem.scales.states);
-    let ranges = states.map(|((&[start, _], state), spread)| {
-        let reach = PERTURBATION * if state.positive { start } else { spread.width.min(spread.modest) };
+    let ranges = states.map(|((&[start, _], state), scale)| {
+        let reach = PERTURBATION * if state.positive { start } else { scale.width.min(scale.nominal) };
         [start - reach, start + reach]
     });
     Starts(ranges.collect())

@@ -13,7 +13,7 @@ use super::form::Form;
 use super::optimize::search;
 use super::template::Template;
 
-/// The share of the objective that rounding all the constants may cost.
+/// The fraction of the objective that rounding all the constants may cost.
 const ROUNDING_LOSS: f64 = 1e-3;
 const MAX_DIGITS: usize = 6;
 
@@ -32,30 +32,30 @@ impl Tuner {
     pub fn rank(&mut self, template: &Template) -> Rank {
         let score = template.law(&self.problem).ok().and_then(|law| self.scorer.score(&law).ok());
         score.map_or(Rank::Failed, |Score { objective, violation, .. }| {
-            // The other half of the tolerance is left for what the judge's closer search finds.
+            // The other half of the tolerance is left for what the evaluator's closer search finds.
             let feasible = violation <= FEASIBILITY_TOLERANCE / 2.0;
             Rank::new(feasible, self.problem.objective.goal.cost_sign() * objective, violation)
         })
     }
 
     /// Tunes one form for each control, together. They were fitted on so many `samples`.
-    pub fn tune_forms<'a>(&mut self, forms: &[Form<'a>], samples: usize, trials: usize) -> Vec<Form<'a>> {
+    pub fn tune_forms<'a>(&mut self, forms: &[Form<'a>], samples: usize, rollouts: usize) -> Vec<Form<'a>> {
         let start: Vec<f64> = forms.iter().flat_map(Form::parameters).collect();
         let steps: Vec<f64> = forms.iter().flat_map(|form| form.steps(samples)).collect();
         let moved = |moves: &[f64]| -> Vec<Form<'a>> {
             let mut values = start.iter().zip(&steps).zip(moves).map(|((start, step), moved)| start + step * moved);
             forms.iter().map(|form| form.with(&mut values)).collect()
         };
-        moved(&search(start.len(), trials, |moves| self.rank(&template_of(&moved(moves))).as_number()))
+        moved(&search(start.len(), rollouts, |moves| self.rank(&template_of(&moved(moves))).as_number()))
     }
 
     /// Tunes constants of unknown meaning. Each is scaled, and so keeps its sign.
-    pub fn tune_constants(&mut self, template: &Template, trials: usize) -> Template {
+    pub fn tune_constants(&mut self, template: &Template, rollouts: usize) -> Template {
         let moved = |moves: &[f64]| Template {
             formulas: template.formulas.clone(),
             constants: template.constants.iter().zip(moves).map(|(value, by)| value * (0.2 * by).exp()).collect(),
         };
-        moved(&search(template.constants.len(), trials, |moves| self.rank(&moved(moves)).as_number()))
+        moved(&search(template.constants.len(), rollouts, |moves| self.rank(&moved(moves)).as_number()))
     }
 
     /// Gives each constant in turn the fewest digits that keep the law almost as good.

@@ -137,7 +137,7 @@ impl Experiment {
         let most_seeds = own.as_mut().and_then(|own| own.remove("seeds"));
         let most_seeds = most_seeds.map_or(Ok(MAX_RUNS), |most| most.count(1..=MAX_RUNS))?;
         let seeds = seeds.take(most_seeds);
-        let entrants = if let Some(own) = own.as_ref().filter(|own| own.get("law").is_some()) {
+        let named_agents = if let Some(own) = own.as_ref().filter(|own| own.get("law").is_some()) {
             let law = Law::read(&env.problem, own.with_keys(&["law"])?.require("law")?)?;
             vec![(Entrant { name: name.into(), ..Entrant::new("law", law) }, None, None)]
         } else {
@@ -156,16 +156,16 @@ impl Experiment {
                 ]
                 .map(|tables| merged(tables.iter().copied().flatten()));
                 let setup = Setup { first_run: 0, kind, settings, chosen, pinned };
-                Ok((setup.entrant(&name, None)?, place_in_sweep, Some(setup)))
+                Ok((setup.named_agent(&name, None)?, place_in_sweep, Some(setup)))
             };
             env.sweep.points(|key| key == kind.name)?.iter().map(variant).collect::<Read<_>>()?
         };
-        for (entrant, swept, setup) in entrants {
+        for (named_agent, swept, setup) in named_agents {
             let first = self.runs.len();
             if first + seeds.clone().count() > MAX_RUNS {
                 return Err(item.place.error(format!("an experiment has at most {MAX_RUNS} runs")));
             }
-            self.add(&env.name, &Task::Problem(env.problem.clone()), &entrant, seeds.clone())?;
+            self.add(&env.name, &Task::Problem(env.problem.clone()), &named_agent, seeds.clone())?;
             for run in &mut self.runs[first..] {
                 (run.spec.env_sweep, run.spec.agent_sweep) = (env.swept.clone(), swept.clone());
             }

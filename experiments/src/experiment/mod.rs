@@ -88,26 +88,26 @@ impl Experiment {
         }
     }
 
-    /// Adds a run of `entrant` on `task`, which is called `env`, for each seed.
+    /// Adds a run of `named_agent` on `task`, which is called `env`, for each seed.
     pub fn add(
         &mut self,
         env: &str,
         task: &Task,
-        entrant: &Entrant,
+        named_agent: &Entrant,
         seeds: impl IntoIterator<Item = u64>,
     ) -> Result<(), InputError> {
-        let budget = self.budget.filter(|_| entrant.agent.keeps_budgets());
+        let budget = self.budget.filter(|_| named_agent.agent.keeps_budgets());
         if matches!(budget, Some(Budget::ModelEvaluations(_))) && task.problem().is_none() {
             return Err(InputError::new(format!("`{env}` has no model whose evaluations a budget could count")));
         }
         let spec = Spec {
             env: env.into(),
-            agent: entrant.name.clone(),
+            agent: named_agent.name.clone(),
             seed: 0,
-            kind: entrant.kind.clone(),
-            settings: entrant.agent.settings(task)?.into(),
+            kind: named_agent.kind.clone(),
+            settings: named_agent.agent.settings(task)?.into(),
             budget,
-            knowledge: entrant.agent.knowledge(),
+            knowledge: named_agent.agent.knowledge(),
             episodes: self.episodes,
             trial: self.trials,
             goal: task.goal(),
@@ -124,7 +124,7 @@ impl Experiment {
             self.runs.push(Run {
                 spec: Spec { seed, ..spec.clone() },
                 task: task.clone(),
-                agent: entrant.agent.clone(),
+                agent: named_agent.agent.clone(),
             });
             let end = seed.saturating_add(1);
             match self.manifest.runs[first..].last_mut().filter(|planned| planned.seeds.end == seed) {
@@ -138,13 +138,13 @@ impl Experiment {
     }
 
     /// Like [`Experiment::add`], on the problem that it already has under the name `env`.
-    pub fn join(&mut self, env: &str, entrant: &Entrant, seeds: Range<u64>) -> Result<(), InputError> {
+    pub fn join(&mut self, env: &str, named_agent: &Entrant, seeds: Range<u64>) -> Result<(), InputError> {
         let Some(host) = self.runs.iter().find(|run| run.spec.env == env).cloned() else {
             let hint = suggestion(env, &self.manifest.envs);
             return Err(InputError::new(format!("the experiment has no problem `{env}`{hint}")));
         };
         let first = self.runs.len();
-        self.add(env, &host.task, entrant, seeds)?;
+        self.add(env, &host.task, named_agent, seeds)?;
         self.runs[first..].iter_mut().for_each(|run| run.spec.env_sweep.clone_from(&host.spec.env_sweep));
         Ok(())
     }

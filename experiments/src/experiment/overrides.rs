@@ -95,7 +95,7 @@ pub(crate) struct Setup {
 
 impl Setup {
     /// The agent under `name`, with `changes` laid over its settings.
-    pub fn entrant(&self, name: &str, changes: Option<&Item>) -> Result<Entrant, InputError> {
+    pub fn named_agent(&self, name: &str, changes: Option<&Item>) -> Result<Entrant, InputError> {
         configure(self.kind, name, &merged([&self.settings].into_iter().chain(changes)))
     }
 }

@@ -16,7 +16,7 @@ fn feasible(run: &Record) -> Option<&Score> {
     run.outcome.score().filter(|score| score.feasible)
 }
 
-/// A feasible run that beats the oracle by this share of the optimum has found a better one. Tolerances explain less.
+/// A feasible run that beats the oracle by this fraction of the optimum has found a better one. Tolerances explain less.
 const CLEARLY_BETTER: f64 = 0.03;
 
 impl ProblemResults {
@@ -65,7 +65,7 @@ impl ProblemResults {
 
     /// An objective that cannot be told from zero.
     fn negligible(&self) -> Option<f64> {
-        Some(1e-9 * self.problem.as_ref()?.scales.modest_objective)
+        Some(1e-9 * self.problem.as_ref()?.scales.nominal_objective)
     }
 
     /// In percent of the optimum. There is none if the optimum is unknown, or zero but for the solver's tolerance.

@@ -76,7 +76,7 @@ pub struct Results {
     pub distilled: Vec<(Study, Distilled)>,
     /// The stability tests.
     pub tested: Vec<(Study, Tested)>,
-    /// The policies that were judged on other models.
+    /// The policies that were evaluated on other models.
     pub mismatches: Vec<(Study, Mismatch)>,
     /// What is wrong with each run folder or other file that is damaged or unfinished.
     pub missing: Vec<String>,

@@ -7,20 +7,21 @@ use odegym_symbolic::simd::Instructions;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::folder::{CHECKPOINT_FILE, CurvePoint, Sketch};
+use super::folder::{CHECKPOINT_FILE, CurvePoint, SampledTrajectory};
 use super::spec::Spec;
 use crate::store::{self, Error};
 
 /// All that has been recorded of a run.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Log {
-    /// The share of the budget at the last report.
+    /// The fraction of the budget at the last report.
     pub fraction: f64,
     /// The work at the last report, for a run that fails.
     pub work: Work,
     pub curve: Vec<CurvePoint>,
-    pub sketches: Vec<Sketch>,
-    /// The share of the budget at the curve's last point.
+    #[serde(rename = "sketches")]
+    pub trajectories: Vec<SampledTrajectory>,
+    /// The fraction of the budget at the curve's last point.
     pub last_fraction: f64,
     /// The clock's reading when it was last stopped.
     pub seconds: f64,
@@ -74,7 +75,7 @@ impl Checkpoint {
         Sealed::read(folder).filter(|sealed| sealed.owner == owner(spec))?.open()
     }
 
-    /// The share of its budget that the run in `folder` has saved.
+    /// The fraction of its budget that the run in `folder` has saved.
     pub fn fraction(folder: &Path) -> Option<f64> {
         Some(Sealed::read(folder)?.open()?.log.fraction)
     }

@@ -23,7 +23,7 @@ const OUTCOME_FILE: &str = "result.json";
 /// The name of a run's policy file.
 pub const POLICY_FILE: &str = "policy.safetensors";
 
-/// The judge's score at one moment of training, on the validation starts.
+/// The evaluator's score at one moment of training, on the validation starts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CurvePoint {
     /// The work done by then.
@@ -41,7 +41,7 @@ pub struct CurvePoint {
 
 /// The first evaluation episode of a run's policy, or of the policy that one of its barrier rounds ended with.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Sketch {
+pub struct SampledTrajectory {
     /// The round's barrier; `None` for the run's own policy.
     pub round: Option<Barrier>,
     /// The episode.
@@ -53,7 +53,7 @@ pub struct Sketch {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "status", rename_all = "lowercase")]
 pub enum Status {
-    /// It gave a policy, which the judge scored.
+    /// It gave a policy, which the evaluator scored.
     Ok {
         /// Whether the policy's actions were held for each interval.
         held: bool,
@@ -79,7 +79,7 @@ pub struct Outcome {
     pub instructions: String,
     /// How many threads it could use.
     pub threads: usize,
-    /// The time that training took, without the judge's.
+    /// The time that training took, without the evaluator's.
     pub seconds: f64,
     /// The size of its policy file, which is 0 if it has none; `None` from a version that did not record it.
     pub policy_bytes: Option<u64>,
@@ -97,7 +97,7 @@ impl Outcome {
         if let Status::Ok { held, .. } = self.status { Some(held) } else { None }
     }
 
-    /// The judge's score, unless the run failed.
+    /// The evaluator's score, unless the run failed.
     pub fn score(&self) -> Option<&Score> {
         if let Status::Ok { score, .. } = &self.status { Some(score) } else { None }
     }
@@ -197,15 +197,20 @@ impl Record {
     }
 
     /// Writes the rest of a run that has begun. Its outcome goes last, and marks it as finished.
-    pub(crate) fn write(&self, curve: &[CurvePoint], sketches: &[Sketch], policy: Option<&[u8]>) -> Result<(), Error> {
+    pub(crate) fn write(
+        &self,
+        curve: &[CurvePoint],
+        trajectories: &[SampledTrajectory],
+        policy: Option<&[u8]>,
+    ) -> Result<(), Error> {
         store::write_lines(&self.folder.join(CURVE_FILE), curve)?;
-        store::write_lines(&self.folder.join(TRAJECTORIES_FILE), sketches)?;
+        store::write_lines(&self.folder.join(TRAJECTORIES_FILE), trajectories)?;
         policy.map(|bytes| store::write(&self.folder.join(POLICY_FILE), bytes)).transpose()?;
         store::write_record(&self.folder.join(OUTCOME_FILE), &self.outcome)
     }
 
     /// The episodes that it keeps for figures: one for each barrier round, and then its own.
-    pub fn sketches(&self) -> Result<Vec<Sketch>, String> {
+    pub fn trajectories(&self) -> Result<Vec<SampledTrajectory>, String> {
         store::read_records(&self.folder.join(TRAJECTORIES_FILE))
     }
 

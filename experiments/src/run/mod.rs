@@ -1,4 +1,4 @@
-//! One run: what identifies it, how it is trained, judged and stored, and the folder that holds it.
+//! One run: what identifies it, how it is trained, evaluated and stored, and the folder that holds it.
 
 mod checkpoint;
 mod folder;
@@ -25,7 +25,9 @@ use crate::store::{self, Error};
 use recorder::Recorder;
 
 pub(crate) use checkpoint::Checkpoint;
-pub use folder::{CurvePoint, Outcome, POLICY_FILE, Record, Sketch, Status, best_on_validation, run_folders};
+pub use folder::{
+    CurvePoint, Outcome, POLICY_FILE, Record, SampledTrajectory, Status, best_on_validation, run_folders,
+};
 pub(crate) use spec::place;
 pub use spec::{Budget, Settings, Spec, Swept};
 pub(crate) use watcher::guarded;
@@ -41,7 +43,7 @@ pub struct Run {
 }
 
 impl Run {
-    /// Trains, judges and stores this run in `folder`, unless it has already finished there. It goes on from its
+    /// Trains, evaluates and stores this run in `folder`, unless it has already finished there. It goes on from its
     /// checkpoint if there is one, and waits if another process is making it.
     ///
     /// A run that fails is stored like any other. The error is for a folder that holds something else, or is unwritable.
@@ -92,13 +94,13 @@ impl Run {
         let trained = ended.unwrap_or_else(|interruption| resume_unwind(interruption));
         let seconds = self.agent.seconds_elsewhere(self.spec.seed).unwrap_or(recorder.seconds());
         let work = trained.as_ref().map_or(recorder.log.work, |trained| trained.work);
-        let judged = trained.as_ref().map_err(String::clone).and_then(|Trained { policy, .. }| {
+        let evaluated = trained.as_ref().map_err(String::clone).and_then(|Trained { policy, .. }| {
             guarded(|| {
-                let status = self.judge(&**policy)?;
+                let status = self.evaluate(&**policy)?;
                 if !policy.plans_online() {
                     recorder.add_point(work, seconds, &**policy);
                 }
-                recorder.add_sketch(None, &**policy);
+                recorder.add_trajectory(None, &**policy);
                 Ok::<_, SimulationError>(status)
             })
         });
@@ -110,18 +112,18 @@ impl Run {
             seconds,
             policy_bytes: Some(policy.as_ref().map_or(0, |bytes| bytes.len() as u64)),
             work,
-            status: judged.unwrap_or_else(|reason| Status::Failed { reason }),
+            status: evaluated.unwrap_or_else(|reason| Status::Failed { reason }),
         };
         let record = Record { folder: folder.into(), spec: self.spec.clone(), outcome };
-        record.write(&recorder.log.curve, &recorder.log.sketches, policy.as_deref())?;
+        record.write(&recorder.log.curve, &recorder.log.trajectories, policy.as_deref())?;
         Ok(record)
     }
 
-    fn judge(&self, policy: &dyn Policy) -> Result<Status, SimulationError> {
+    fn evaluate(&self, policy: &dyn Policy) -> Result<Status, SimulationError> {
         let score_from = |episodes: usize, starts| {
             let episodes = judge::episodes_for(policy, episodes);
             let mut scorer = if self.spec.trial {
-                Scorer::new(&self.task, Accuracy::Judging, Stream::Validation, episodes, starts)
+                Scorer::new(&self.task, Accuracy::Evaluation, Stream::Validation, episodes, starts)
             } else {
                 judge::evaluation(&self.task, episodes, starts)
             };

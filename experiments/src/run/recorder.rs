@@ -11,15 +11,15 @@ use serde_json::Value;
 
 use super::Run;
 use super::checkpoint::{Checkpoint, Log};
-use super::folder::{CurvePoint, Sketch};
+use super::folder::{CurvePoint, SampledTrajectory};
 use super::watcher::{Interrupted, Watcher};
 use crate::judge;
 use crate::store::Error;
 
-/// A point is taken when the work has grown by this factor, or this share of the budget has passed. Neither depends on
+/// A point is taken when the work has grown by this factor, or this fraction of the budget has passed. Neither depends on
 /// the clock, so a curve can be repeated.
 const WORK_GROWTH: f64 = 1.25;
-const BUDGET_SHARE: f64 = 0.04;
+const BUDGET_FRACTION: f64 = 0.04;
 
 /// The least time between checkpoints.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(5);
@@ -30,7 +30,7 @@ pub(crate) struct Recorder<'a> {
     run: &'a Run,
     folder: &'a Path,
     watcher: &'a dyn Watcher,
-    judge: Scorer,
+    evaluator: Scorer,
     /// When the clock was last started.
     started: Instant,
     last_saved: Instant,
@@ -45,12 +45,12 @@ pub(crate) struct Recorder<'a> {
 impl<'a> Recorder<'a> {
     /// Starts the clock.
     pub fn new(run: &'a Run, folder: &'a Path, watcher: &'a dyn Watcher) -> Self {
-        let (judge, now) = (judge::validation(&run.task), Instant::now());
+        let (evaluator, now) = (judge::validation(&run.task), Instant::now());
         Self {
             run,
             folder,
             watcher,
-            judge,
+            evaluator,
             started: now,
             last_saved: now,
             saving_took: Duration::ZERO,
@@ -72,15 +72,15 @@ impl<'a> Recorder<'a> {
         result
     }
 
-    pub fn add_sketch(&mut self, round: Option<Barrier>, policy: &dyn Policy) {
-        // A sketch is of an evaluation episode, which tuning must never see.
+    pub fn add_trajectory(&mut self, round: Option<Barrier>, policy: &dyn Policy) {
+        // A sampled trajectory is of an evaluation episode, which tuning must never see.
         let problem = self.run.task.problem().filter(|_| !self.run.spec.trial);
-        let trajectory = problem.and_then(|problem| judge::sketch(problem, policy));
-        self.log.sketches.extend(trajectory.map(|trajectory| Sketch { round, trajectory }));
+        let trajectory = problem.and_then(|problem| judge::sampled_trajectory(problem, policy));
+        self.log.trajectories.extend(trajectory.map(|trajectory| SampledTrajectory { round, trajectory }));
     }
 
     pub fn add_point(&mut self, work: Work, seconds: f64, policy: &dyn Policy) {
-        let score = self.judge.score(policy).ok();
+        let score = self.evaluator.score(policy).ok();
         let (objective, violation) = score.as_ref().map(|score| (score.objective, score.violation)).unzip();
         self.log.curve.push(CurvePoint {
             work,
@@ -101,7 +101,8 @@ impl Monitor for Recorder<'_> {
                 recorder.log = Log { seconds: recorder.log.seconds - earlier, ..Log::default() };
             }
             let due = |last: &CurvePoint| {
-                effort(work) > WORK_GROWTH * effort(last.work) || fraction > recorder.log.last_fraction + BUDGET_SHARE
+                effort(work) > WORK_GROWTH * effort(last.work)
+                    || fraction > recorder.log.last_fraction + BUDGET_FRACTION
             };
             if recorder.log.curve.last().is_none_or(due) {
                 recorder.log.last_fraction = fraction;
@@ -114,12 +115,12 @@ impl Monitor for Recorder<'_> {
 
     fn round_ended(&mut self, barrier: Barrier, policy: &dyn Policy) {
         if self.run.task.problem().is_some_and(|problem| problem.is_constrained()) {
-            self.off_the_clock(|recorder| recorder.add_sketch(Some(barrier), policy));
+            self.off_the_clock(|recorder| recorder.add_trajectory(Some(barrier), policy));
         }
     }
 
     fn spent(&self, work: Work) -> Option<f64> {
-        self.run.spec.budget.map(|budget| budget.share(self.seconds(), work))
+        self.run.spec.budget.map(|budget| budget.fraction(self.seconds(), work))
     }
 
     fn checkpoint(&mut self, state: &mut dyn FnMut() -> Value) {

@@ -41,14 +41,14 @@ impl From<Settings> for Value {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Budget {
-    /// Seconds of training, without the judge's. Results then depend on the machine and its load.
+    /// Seconds of training, without the evaluator's. Results then depend on the machine and its load.
     Seconds(f64),
     /// Evaluations of the model and of its derivatives, together.
     ModelEvaluations(u64),
 }
 
 impl Budget {
-    pub(crate) fn share(self, seconds: f64, work: Work) -> f64 {
+    pub(crate) fn fraction(self, seconds: f64, work: Work) -> f64 {
         match self {
             Self::Seconds(budget) => seconds / budget,
             Self::ModelEvaluations(budget) => work.evaluations() as f64 / budget as f64,
@@ -142,7 +142,7 @@ impl Spec {
         }
     }
 
-    /// How `other` differs in its problem or its judging, if it does.
+    /// How `other` differs in its problem or its evaluation, if it does.
     pub(crate) fn other_problem(&self, other: &Self) -> Option<String> {
         let episodes = || format!("{} evaluation episodes, not {}", other.episodes, self.episodes);
         (self.problem != other.problem)

@@ -8,10 +8,10 @@ use super::spec::Spec;
 
 /// Follows runs as they go, from any thread.
 pub trait Watcher: Sync {
-    /// A run is under way, and has spent this share of its budget.
+    /// A run is under way, and has spent this fraction of its budget.
     fn progress(&self, _spec: &Spec, _fraction: f64) {}
 
-    /// A run goes on from a checkpoint, which it saved after this share of its budget.
+    /// A run goes on from a checkpoint, which it saved after this fraction of its budget.
     fn resumed(&self, _spec: &Spec, _fraction: f64) {}
 
     /// Another process is making a run, and there is nothing to do but wait for it.

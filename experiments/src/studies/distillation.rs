@@ -23,9 +23,9 @@ pub struct FoundLaw {
     pub formulas: Vec<String>,
     /// How many of its numbers are tuned.
     pub constants: usize,
-    /// Its difference from the policy, as a share of the controls' ranges.
+    /// Its difference from the policy, as a fraction of the controls' ranges.
     pub fit_error: f64,
-    /// The judge's score.
+    /// The evaluator's score.
     pub score: Score,
     /// Its first evaluation episode.
     pub trajectory: Option<Trajectory>,
@@ -86,7 +86,7 @@ impl Distillation {
                 constants,
                 fit_error,
                 score,
-                trajectory: judge::sketch(problem, &law),
+                trajectory: judge::sampled_trajectory(problem, &law),
             };
             let retuned =
                 self.retune.as_ref().map(|law| distill::retune(problem, &*policy, law)).transpose().map_err(text)?;

@@ -1,4 +1,4 @@
-//! Policies that were trained on one model, judged on others.
+//! Policies that were trained on one model, evaluated on others.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -123,9 +123,9 @@ impl MismatchTest {
             watcher.working_on(&format!("the mismatch in {}", self.name));
             let policies: Vec<_> = records.iter().map(|runs| self.policies(runs)).collect::<Result<_, _>>()?;
             let world = |(value, problem): &(Value, Arc<Problem>)| {
-                let judge = judge::evaluation(&Task::Problem(problem.clone()), self.episodes, None);
+                let evaluator = judge::evaluation(&Task::Problem(problem.clone()), self.episodes, None);
                 let scores = |policies: &Policies| {
-                    policies.par_iter().map(|policy| judge.clone().score(policy.as_deref()?).ok()).collect()
+                    policies.par_iter().map(|policy| evaluator.clone().score(policy.as_deref()?).ok()).collect()
                 };
                 let agents = self.agents.iter().cloned().zip(policies.iter().map(scores)).collect();
                 let optima = self

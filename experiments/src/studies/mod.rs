@@ -1,4 +1,4 @@
-//! What an experiment does with its policies once they are trained: distil them, test their stability, judge them on
+//! What an experiment does with its policies once they are trained: distil them, test their stability, evaluate them on
 //! other models, and hold the results against published values.
 
 mod distillation;

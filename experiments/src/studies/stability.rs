@@ -80,7 +80,7 @@ impl Case {
             episodes: series.episodes.iter().take(FAN).map(finite).collect(),
         };
         let episodes = outcome.series[0].episodes.len();
-        let passed = outcome.passed.map(|share| (share * episodes as f64).round() as usize);
+        let passed = outcome.passed.map(|fraction| (fraction * episodes as f64).round() as usize);
         Self {
             policy: policy.into(),
             noise,

@@ -1,6 +1,6 @@
 //! Equal tuning, by random search with successive halving (Jamieson and Talwalkar, 2016).
 //!
-//! Every agent gets the same number of trials on every problem. All of them get a small share of the budget; the best
+//! Every agent gets the same number of trials on every problem. All of them get a small fraction of the budget; the best
 //! third get three times as much, and so on up to the whole. Each stage is an ordinary experiment in its own folder.
 
 mod figure;
@@ -69,9 +69,10 @@ impl Search {
     fn survivors(&self) -> Vec<usize> {
         let Some(ranked) = self.stages.last() else { return (0..self.trials.len()).collect() };
         let others = ranked.iter().map(|&(trial, _)| trial).filter(|&trial| trial != 0);
-        let mut kept: Vec<usize> = [0].into_iter().chain(others).take(ranked.len().div_ceil(FACTOR).max(2)).collect();
-        kept.sort_unstable();
-        kept
+        let mut survivors: Vec<usize> =
+            [0].into_iter().chain(others).take(ranked.len().div_ceil(FACTOR).max(2)).collect();
+        survivors.sort_unstable();
+        survivors
     }
 
     /// Adds a trial's runs to a stage, with one part in `parts` of the budget.
@@ -79,7 +80,7 @@ impl Search {
         let (spec, name) = (self.spec(), self.trial_name(trial));
         let mut changes = if trial == 0 { Map::new() } else { self.trials[trial].clone() };
         let configured =
-            |changes: &Map<_, _>| self.setup.entrant(&name, Some(&Item::from_json(&name, &json!(changes))?));
+            |changes: &Map<_, _>| self.setup.named_agent(&name, Some(&Item::from_json(&name, &json!(changes))?));
         stage.budget = spec.budget.map(|budget| match budget {
             Budget::Seconds(seconds) => Budget::Seconds(seconds / parts as f64),
             Budget::ModelEvaluations(count) => Budget::ModelEvaluations(count.div_ceil(parts)),

@@ -50,7 +50,7 @@ impl fmt::Display for Values {
 impl Values {
     /// Reads a list or a range, and has the agent check each member or end.
     fn read(item: &Item, setup: &Setup) -> Result<Self, InputError> {
-        let check = |value: &Item| setup.entrant("", Some(&value.under(&[&item.key]))).map(drop);
+        let check = |value: &Item| setup.named_agent("", Some(&value.under(&[&item.key]))).map(drop);
         if let Ok(choices @ [_, ..]) = item.list() {
             choices.iter().try_for_each(check)?;
             return Ok(Self::Choices(choices.iter().map(|choice| json!(choice)).collect()));
@@ -70,20 +70,20 @@ impl Values {
         }
     }
 
-    /// The value at `share`, from 0 up to 1, of the way through these.
-    fn at(&self, share: f64, whole: bool) -> Value {
+    /// The value at `fraction`, from 0 up to 1, of the way through these.
+    fn at(&self, fraction: f64, whole: bool) -> Value {
         let (min, max, log) = match *self {
-            Self::Choices(ref choices) => return choices[(share * choices.len() as f64) as usize].clone(),
+            Self::Choices(ref choices) => return choices[(fraction * choices.len() as f64) as usize].clone(),
             Self::Range { min, max, log } => (min, max, log),
         };
         let top = if whole { max + 1.0 } else { max };
-        let along = |share: f64| if log { min * (top / min).powf(share) } else { min + share * (top - min) };
+        let along = |fraction: f64| if log { min * (top / min).powf(fraction) } else { min + fraction * (top - min) };
         if whole {
-            return json!(along(share).min(max) as u64);
+            return json!(along(fraction).min(max) as u64);
         }
         // Few digits are easy to quote, and the same on every machine. A narrow range needs more of them.
         let digits = 3 + (max.abs() / (max - min)).log10().max(0.0) as usize;
-        json!(rounded(along(share), digits).clamp(min, max))
+        json!(rounded(along(fraction), digits).clamp(min, max))
     }
 }
 

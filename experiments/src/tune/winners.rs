@@ -85,7 +85,7 @@ impl Tuning {
         for search in &self.searches {
             let changes = search.winner().filter(|(trial, _)| *trial != 0).map(|_| json!(search.best_settings()));
             let changes = changes.map(|changes| Item::from_json(TUNED_FILE, &changes)).transpose()?;
-            let settings = search.setup.entrant("", changes.as_ref())?.agent.settings(&search.untuned.task)?;
+            let settings = search.setup.named_agent("", changes.as_ref())?.agent.settings(&search.untuned.task)?;
             wanted.insert((&search.spec().env, &search.spec().agent), Settings::from(settings));
         }
         for (ours, theirs) in self.experiment.runs().iter().zip(tuned.experiment()?.runs()) {

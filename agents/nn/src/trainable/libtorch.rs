@@ -111,9 +111,9 @@ impl Network for Libtorch {
         };
         self.steps = self.steps.saturating_add(1);
         let (size, epsilon) = Adam::<f32>::corrected(rate, self.steps);
-        let (slope, [mean, square]) = (&self.gradient * factor, &mut self.moments);
-        let _ = mean.lerp_(&slope, 1.0 - Adam::<f32>::MEAN_DECAY);
-        let _ = square.lerp_(&(&slope * &slope), 1.0 - Adam::<f32>::SQUARE_DECAY);
+        let (derivative, [mean, square]) = (&self.gradient * factor, &mut self.moments);
+        let _ = mean.lerp_(&derivative, 1.0 - Adam::<f32>::MEAN_DECAY);
+        let _ = square.lerp_(&(&derivative * &derivative), 1.0 - Adam::<f32>::SQUARE_DECAY);
         let _ = self.weights.addcdiv_(&(&*mean * -size), &(square.sqrt() + epsilon));
         true
     }

@@ -76,7 +76,7 @@ impl Pipeline {
     pub fn timing(&self) -> String {
         match self.interface.hold {
             Some(hold) => format!("Each action is held for {hold} of the problem's time units."),
-            None => "It was judged acting at every instant.".into(),
+            None => "It was evaluated acting at every instant.".into(),
         }
     }
 }

@@ -1,10 +1,10 @@
-//! The continuous adjoint of implicit steps: `λ' = -H_x` backward along each lane's track, then `∫ H_θ dt`.
+//! The continuous adjoint of implicit steps: `λ' = -H_x` backward along each member's track, then `∫ H_θ dt`.
 
+use odegym_symbolic::batch::{of_member, set_member};
 use odegym_symbolic::kernel::Kernel;
-use odegym_symbolic::lanes::{of_lane, set_lane};
 
-use super::lane::Lane;
 use super::lu::Lu;
+use super::member::Member;
 use super::rates::{Points, Rates};
 use super::track::{Track, interpolant, interpolant_slope};
 use crate::scheme::Scheme;
@@ -18,11 +18,11 @@ const MOST_COVERED: usize = 6;
 const MOST_CORRECTIONS: usize = 4;
 
 #[derive(Clone)]
-pub(crate) struct Retreat {
+pub(crate) struct ImplicitBackward {
     /// The scheme for the states' costates.
     scheme: Scheme,
     slope: Kernel,
-    /// The backward steps of one lane, in time retraced.
+    /// The backward steps of one member, in reverse time.
     track: Track,
     workspace: Workspace,
 }
@@ -38,7 +38,7 @@ struct Workspace {
     derivatives: u64,
 }
 
-impl Retreat {
+impl ImplicitBackward {
     pub fn new(scheme: &Scheme) -> Self {
         let (interpolant, states) = (interpolant(scheme.states), vec![0.0; scheme.states]);
         let (points, of_rates, of_states) = Default::default();
@@ -46,13 +46,13 @@ impl Retreat {
         Self { scheme: scheme.clone(), slope: interpolant_slope(scheme.states), track: Track::default(), workspace }
     }
 
-    /// How often a lane's rates have been evaluated, and pulled back.
+    /// How often a member's rates have been evaluated, and pulled back.
     pub fn evaluations(&self) -> (u64, u64) {
         (self.workspace.evaluations, self.workspace.derivatives)
     }
 
-    /// Takes `costate` back to the time `earliest`, using up each lane's steps since then.
-    pub fn retreat(
+    /// Takes `costate` back to the time `earliest`, using up each member's steps since then.
+    pub fn backward(
         &mut self,
         system: &mut dyn Differentiable,
         tracks: &mut [Track],
@@ -62,30 +62,30 @@ impl Retreat {
         if tracks.iter().all(|track| track.len() == 0) {
             return Ok(());
         }
-        let (lanes, states, workspace) = (tracks.len(), self.scheme.states, &mut self.workspace);
-        workspace.points.resize(states, costate.len() / lanes, lanes);
+        let (batch, states, workspace) = (tracks.len(), self.scheme.states, &mut self.workspace);
+        workspace.points.resize(states, costate.len() / batch, batch);
         workspace.of_rates.resize(costate.len(), 0.0);
-        workspace.of_states.resize(states * lanes, 0.0);
-        // A waiting lane's cotangent is zero, but it must still be where its derivatives are finite.
-        for (lane, track) in tracks.iter().enumerate().filter(|(_, track)| track.len() > 0) {
-            workspace.points.lane = lane;
+        workspace.of_states.resize(states * batch, 0.0);
+        // A waiting member's cotangent is zero, but it must still be where its derivatives are finite.
+        for (member, track) in tracks.iter().enumerate().filter(|(_, track)| track.len() > 0) {
+            workspace.points.member = member;
             workspace.place(track, track.len() - 1, 0.5);
         }
-        for (lane, forward) in tracks.iter_mut().enumerate() {
+        for (member, forward) in tracks.iter_mut().enumerate() {
             let first = forward.times().partition_point(|&time| time < earliest);
             let Some(last) = (first..forward.len()).last() else { continue };
             let end = forward.times()[last] + forward.size(last);
             let length = end - forward.times()[first];
-            let mut rows: Vec<f64> = of_lane(costate, lane, lanes).collect();
+            let mut rows: Vec<f64> = of_member(costate, member, batch).collect();
             let (of_states, of_integrals) = rows.split_at_mut(states);
             let mut equation =
                 CostateEquation { system, workspace, forward, first, end, length, of_integrals, evaluated: f64::NAN };
-            equation.select(lane);
-            Lane::new(&self.scheme, 0.0..length, of_states, &mut self.track, true)
+            equation.select(member);
+            Member::new(&self.scheme, 0.0..length, of_states, &mut self.track, true)
                 .solve(&mut equation)
                 .map_err(|error| SolveError { time: end - error.time, ..error })?;
             equation.integrate(&self.scheme, &self.track, &self.slope);
-            set_lane(costate, lane, lanes, rows);
+            set_member(costate, member, batch, rows);
             forward.truncate(first);
         }
         Ok(())
@@ -93,52 +93,52 @@ impl Retreat {
 }
 
 impl Workspace {
-    /// Puts the moving lane at a fraction of a forward step.
+    /// Puts the moving member at a fraction of a forward step.
     fn place(&mut self, track: &Track, index: usize, fraction: f64) {
         track.interpolate(&self.interpolant, index, fraction, &mut self.states);
         self.points.place(track.times()[index] + fraction * track.size(index), &self.states);
     }
 }
 
-/// One lane's costate, as a function of the time that has been retraced from `end`.
+/// One member's costate, as a function of the time back from `end`.
 struct CostateEquation<'a> {
     system: &'a mut dyn Differentiable,
     workspace: &'a mut Workspace,
     forward: &'a Track,
-    /// The earliest forward step to retrace.
+    /// The earliest forward step of the backward pass.
     first: usize,
     end: f64,
     length: f64,
     of_integrals: &'a [f64],
-    /// The retraced time at which the system holds an evaluation.
+    /// The reverse time at which the system holds an evaluation.
     evaluated: f64,
 }
 
 impl CostateEquation<'_> {
-    fn forward_step(&self, retraced: f64) -> usize {
-        self.first + self.forward.times()[self.first + 1..].partition_point(|&time| time < self.end - retraced)
+    fn forward_step(&self, reverse_time: f64) -> usize {
+        self.first + self.forward.times()[self.first + 1..].partition_point(|&time| time < self.end - reverse_time)
     }
 
-    /// Pulls a cotangent of the lane's rates back to its states, at a point on the forward track.
+    /// Pulls a cotangent of the member's rates back to its states, at a point on the forward track.
     fn pull_back(
         &mut self,
-        retraced: f64,
+        reverse_time: f64,
         cotangent: impl Iterator<Item = f64>,
         accumulate: bool,
     ) -> impl Iterator<Item = f64> {
-        if retraced != self.evaluated {
-            let index = self.forward_step(retraced);
-            let fraction = (self.end - retraced - self.forward.times()[index]) / self.forward.size(index);
+        if reverse_time != self.evaluated {
+            let index = self.forward_step(reverse_time);
+            let fraction = (self.end - reverse_time - self.forward.times()[index]) / self.forward.size(index);
             self.workspace.place(self.forward, index, fraction.clamp(0.0, 1.0));
             drop(self.workspace.points.evaluate(self.system));
             self.workspace.evaluations += 1;
-            self.evaluated = retraced;
+            self.evaluated = reverse_time;
         }
         let Workspace { points, of_rates, of_states, derivatives, .. } = self.workspace;
-        set_lane(of_rates, points.lane, points.time.len(), cotangent);
+        set_member(of_rates, points.member, points.time.len(), cotangent);
         self.system.pull_back(0, of_rates, of_states, accumulate);
         *derivatives += 1;
-        of_lane(of_states, points.lane, points.time.len())
+        of_member(of_states, points.member, points.time.len())
     }
 
     /// Has the system add up `H_θ` over the `backward` steps.
@@ -153,13 +153,13 @@ impl CostateEquation<'_> {
         let mut factorised_for = f64::NAN;
         for (index, (node, weight)) in (0..backward.len()).flat_map(|index| gauss_legendre().map(|at| (index, at))) {
             let size = backward.size(index);
-            let retraced = backward.times()[index] + node * size;
+            let reverse_time = backward.times()[index] + node * size;
             backward.interpolate(&self.workspace.interpolant, index, node, &mut known);
             backward.interpolate(slope_kernel, index, node, &mut slope);
             costate.copy_from_slice(&known);
             let mut last_error = f64::INFINITY;
             for _ in 0..MOST_CORRECTIONS {
-                self.rates(retraced, &costate, &mut defect);
+                self.rates(reverse_time, &costate, &mut defect);
                 let mut error = 0.0_f64;
                 for row in 0..states {
                     defect[row] = known[row] + size * (defect[row] - slope[row]) - costate[row];
@@ -170,7 +170,7 @@ impl CostateEquation<'_> {
                 }
                 if jacobian.is_empty() || error > 0.01 * last_error {
                     jacobian.resize(states * states, 0.0);
-                    self.jacobian(retraced, &costate, &mut jacobian);
+                    self.jacobian(reverse_time, &costate, &mut jacobian);
                     factorised_for = f64::NAN;
                 }
                 if factorised_for != size {
@@ -184,35 +184,35 @@ impl CostateEquation<'_> {
                 last_error = error;
             }
             let cotangent = costate.iter().chain(self.of_integrals).map(|value| weight * size * value);
-            drop(self.pull_back(retraced, cotangent, true));
+            drop(self.pull_back(reverse_time, cotangent, true));
         }
     }
 }
 
 impl Rates for CostateEquation<'_> {
-    fn select(&mut self, lane: usize) {
-        self.workspace.points.lane = lane;
+    fn select(&mut self, member: usize) {
+        self.workspace.points.member = member;
         self.workspace.of_rates.fill(0.0);
     }
 
-    fn rates(&mut self, retraced: f64, costate: &[f64], rates: &mut [f64]) {
+    fn rates(&mut self, reverse_time: f64, costate: &[f64], rates: &mut [f64]) {
         let cotangent = costate.iter().chain(self.of_integrals).copied();
-        set_lane(rates, 0, 1, self.pull_back(retraced, cotangent, false));
+        set_member(rates, 0, 1, self.pull_back(reverse_time, cotangent, false));
     }
 
     /// The equation is linear, so each column is the pull-back of a unit vector.
-    fn jacobian(&mut self, retraced: f64, costate: &[f64], columns: &mut [f64]) {
+    fn jacobian(&mut self, reverse_time: f64, costate: &[f64], columns: &mut [f64]) {
         for (state, column) in columns.chunks_exact_mut(costate.len()).enumerate() {
-            set_lane(column, 0, 1, self.pull_back(retraced, (0..).map(|row| f64::from(row == state)), false));
+            set_member(column, 0, 1, self.pull_back(reverse_time, (0..).map(|row| f64::from(row == state)), false));
         }
     }
 
-    fn longest_step(&self, retraced: f64) -> f64 {
-        let Some(index) = self.forward_step(retraced).checked_sub(MOST_COVERED).filter(|&index| index > self.first)
+    fn longest_step(&self, reverse_time: f64) -> f64 {
+        let Some(index) = self.forward_step(reverse_time).checked_sub(MOST_COVERED).filter(|&index| index > self.first)
         else {
             return f64::INFINITY;
         };
         // Forward steps may be too short for this clock to tell apart.
-        (self.end - retraced - self.forward.times()[index]).max(1e-9 * self.length)
+        (self.end - reverse_time - self.forward.times()[index]).max(1e-9 * self.length)
     }
 }

@@ -6,7 +6,7 @@
 use super::rates::Rates;
 use crate::scheme::Scheme;
 
-/// States are nudged by about this share of their size: well above rounding, yet seldom across a kink.
+/// States are nudged by about this fraction of their size: well above rounding, yet seldom across a kink.
 const NUDGE: f64 = 1e-12;
 /// A Jacobian may overstate a response by this factor. Newton's error is then still about a tolerance.
 const MOST_OVERSTATED: f64 = 10.0;

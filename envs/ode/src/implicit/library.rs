@@ -26,7 +26,7 @@ pub(super) fn values(vector: &Vector) -> &[f64] {
     vector.inner().as_slice()
 }
 
-/// A lane's equations, on a clock that starts at zero, where even the tiniest steps are not lost to rounding.
+/// A member's equations, on a clock that starts at zero, where even the tiniest steps are not lost to rounding.
 pub(super) struct Ode<'a> {
     pub rates: RefCell<&'a mut dyn Rates>,
     /// The latest rate that was not finite.

@@ -2,9 +2,9 @@
 //!
 //! The library's dense one costs the cube of the number of states, and its sparse one is slow to set up for each span.
 
-/// A diagonal entry is the pivot unless it is smaller than this share of its column's largest. Swapping rows fills in
+/// A diagonal entry is the pivot unless it is smaller than this fraction of its column's largest. Swapping rows fills in
 /// zeros and mixes rounding from large states into tiny ones, while Newton's iteration repairs the digits lost here.
-const PIVOT_SHARE: f64 = 1e-6;
+const PIVOT_FRACTION: f64 = 1e-6;
 
 /// Subtracts `factor` times the unknown `from` from the unknown `to`.
 #[derive(Clone, Copy)]
@@ -34,7 +34,7 @@ impl Lu {
         for step in 0..size {
             let (column, later) = matrix[step * size..].split_at_mut(size);
             let mut pivot_row = step;
-            if column[step..].iter().any(|entry| PIVOT_SHARE * entry.abs() > column[step].abs()) {
+            if column[step..].iter().any(|entry| PIVOT_FRACTION * entry.abs() > column[step].abs()) {
                 pivot_row = (step..size).max_by(|&a, &b| column[a].abs().total_cmp(&column[b].abs())).unwrap_or(step);
                 column.swap(step, pivot_row);
                 later.chunks_exact_mut(size).for_each(|other| other.swap(step, pivot_row));

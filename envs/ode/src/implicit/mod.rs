@@ -1,28 +1,28 @@
-//! The implicit method: `diffsol` solves one lane at a time, and the lanes' steps are then shown side by side.
+//! The implicit method: `diffsol` solves one member at a time, and the members' steps are then shown side by side.
 //!
 //! Its backward differentiation formulas restart at first order in every span. Even so they measured faster than its
 //! one-step ESDIRK methods wherever a control's jump excites a fast mode, and only they keep the error inside a stiff
-//! step, where the judge and the adjoint look, within the tolerance.
+//! step, where the evaluator and the adjoint look, within the tolerance.
 
 mod costate;
 mod guard;
-mod lane;
 mod library;
 mod lu;
+mod member;
 mod rates;
 mod track;
 
 use std::ops::Range;
 
+use odegym_symbolic::batch::{of_member, set_member};
 use odegym_symbolic::kernel::Kernel;
-use odegym_symbolic::lanes::{of_lane, set_lane};
 
 use crate::scheme::Scheme;
 use crate::stepping::{Bundle, SolveError, Step};
-use lane::Lane;
+use member::Member;
 use rates::Rates;
 
-pub(super) use costate::Retreat;
+pub(super) use costate::ImplicitBackward;
 pub(super) use rates::{Compiled, Differenced};
 pub(super) use track::Track;
 
@@ -31,7 +31,7 @@ pub(super) struct Implicit {
     pub scheme: Scheme,
     interpolant: Kernel,
     interpolated: bool,
-    /// Each lane's steps in the last span.
+    /// Each member's steps in the last span.
     tracks: Vec<Track>,
     buffer: Vec<f64>,
 }
@@ -42,38 +42,38 @@ impl Implicit {
         Self { scheme: scheme.clone(), interpolant, interpolated, tracks: Vec::new(), buffer: Vec::new() }
     }
 
-    /// Takes every lane across `span`.
+    /// Takes every member across `span`.
     pub fn advance(&mut self, rates: &mut dyn Rates, bundle: &mut Bundle, span: &Range<f64>) -> Result<(), SolveError> {
-        let lanes = bundle.lanes();
-        self.tracks.resize_with(lanes, Track::default);
-        for (lane, track) in self.tracks.iter_mut().enumerate() {
+        let batch = bundle.batch_size();
+        self.tracks.resize_with(batch, Track::default);
+        for (member, track) in self.tracks.iter_mut().enumerate() {
             self.buffer.clear();
-            self.buffer.extend(of_lane(&bundle.values, lane, lanes));
-            rates.select(lane);
-            Lane::new(&self.scheme, span.clone(), &mut self.buffer, track, self.interpolated).solve(rates)?;
-            set_lane(&mut bundle.values, lane, lanes, self.buffer.iter().copied());
+            self.buffer.extend(of_member(&bundle.values, member, batch));
+            rates.select(member);
+            Member::new(&self.scheme, span.clone(), &mut self.buffer, track, self.interpolated).solve(rates)?;
+            set_member(&mut bundle.values, member, batch, self.buffer.iter().copied());
         }
         Ok(())
     }
 
-    /// Shows every lane's first step in the last span, then every lane's second, and so on.
+    /// Shows every member's first step in the last span, then every member's second, and so on.
     ///
-    /// A watcher works on all lanes at once, so showing it one lane at a time would cost the square of their number.
+    /// A watcher works on all members at once, so showing it one member at a time would cost the square of their number.
     pub fn show_steps(&mut self, bundle: &Bundle, end: f64, mut watcher: impl FnMut(&Step)) {
-        let lanes = bundle.lanes();
+        let batch = bundle.batch_size();
         let sampled = if self.interpolated { track::FRACTIONS.len() * self.scheme.states } else { 0 };
-        self.buffer.resize((2 + self.scheme.rows() + sampled) * lanes, 0.0);
+        self.buffer.resize((2 + self.scheme.rows() + sampled) * batch, 0.0);
         for index in 0..self.tracks.iter().map(Track::len).max().unwrap_or(0) {
-            for (lane, track) in self.tracks.iter().enumerate() {
+            for (member, track) in self.tracks.iter().enumerate() {
                 if index < track.len() {
-                    set_lane(&mut self.buffer, lane, lanes, track.record(index).iter().copied());
+                    set_member(&mut self.buffer, member, batch, track.record(index).iter().copied());
                 } else if index == track.len() {
-                    let at_rest = [end, 0.0].into_iter().chain(of_lane(&bundle.values, lane, lanes));
-                    set_lane(&mut self.buffer, lane, lanes, at_rest.chain(std::iter::repeat(0.0)));
+                    let at_rest = [end, 0.0].into_iter().chain(of_member(&bundle.values, member, batch));
+                    set_member(&mut self.buffer, member, batch, at_rest.chain(std::iter::repeat(0.0)));
                 }
             }
-            let (clock, rows) = self.buffer.split_at(2 * lanes);
-            let ((time, size), (start, slopes)) = (clock.split_at(lanes), rows.split_at(bundle.values.len()));
+            let (clock, rows) = self.buffer.split_at(2 * batch);
+            let ((time, size), (start, slopes)) = (clock.split_at(batch), rows.split_at(bundle.values.len()));
             let interpolant = &self.interpolant;
             watcher(&Step { time, size, start, slots: Default::default(), slopes, implicit: true, interpolant });
         }

@@ -1,17 +1,17 @@
-//! One lane's rates and their Jacobian: exact from expressions, or by differences of any [`System`].
+//! One member's rates and their Jacobian: exact from expressions, or by differences of any [`System`].
 
+use odegym_symbolic::batch::{of_member, set_member};
 use odegym_symbolic::expr::{Expr, pull_back};
 use odegym_symbolic::kernel::Kernel;
-use odegym_symbolic::lanes::{of_lane, set_lane};
 
 use crate::scheme::Scheme;
 use crate::stepping::Bundle;
 use crate::system::{Equations, System};
 
-/// The equations of one lane at a time.
+/// The equations of one member at a time.
 pub(crate) trait Rates {
-    /// Turns to a lane.
-    fn select(&mut self, lane: usize);
+    /// Turns to a member.
+    fn select(&mut self, member: usize);
 
     /// Writes the rate of every row.
     fn rates(&mut self, time: f64, states: &[f64], rates: &mut [f64]);
@@ -29,7 +29,7 @@ pub(crate) trait Rates {
 #[derive(Clone)]
 pub(crate) struct Compiled {
     rates: Kernel,
-    /// One pull-back, run with a lane for each row. Compiling each row's gradient could cost `rows` times as much.
+    /// One pull-back, run with a member for each row. Compiling each row's gradient could cost `rows` times as much.
     pull_back: Kernel,
     identity: Vec<f64>,
     rows: usize,
@@ -55,21 +55,21 @@ impl Compiled {
         }
     }
 
-    /// The rates with each lane's inputs `held`.
-    pub fn holding<'a>(&'a mut self, held: &'a [f64], lanes: usize) -> impl Rates {
-        Holding { compiled: self, held, lanes }
+    /// The rates with each member's inputs `held`.
+    pub fn holding<'a>(&'a mut self, held: &'a [f64], batch: usize) -> impl Rates {
+        Holding { compiled: self, held, batch }
     }
 }
 
 struct Holding<'a> {
     compiled: &'a mut Compiled,
     held: &'a [f64],
-    lanes: usize,
+    batch: usize,
 }
 
 impl Rates for Holding<'_> {
-    fn select(&mut self, lane: usize) {
-        set_lane(&mut self.compiled.held, 0, 1, of_lane(self.held, lane, self.lanes));
+    fn select(&mut self, member: usize) {
+        set_member(&mut self.compiled.held, 0, 1, of_member(self.held, member, self.batch));
     }
 
     fn rates(&mut self, time: f64, states: &[f64], rates: &mut [f64]) {
@@ -87,31 +87,31 @@ impl Rates for Holding<'_> {
     }
 }
 
-/// A point for every lane, for a system that can only evaluate all of them. One lane moves while the rest wait.
+/// A point for every member, for a system that can only evaluate all of them. One member moves while the rest wait.
 #[derive(Clone, Default)]
 pub(super) struct Points {
-    pub lane: usize,
+    pub member: usize,
     pub time: Vec<f64>,
     pub states: Vec<f64>,
     pub rates: Vec<f64>,
 }
 
 impl Points {
-    pub fn resize(&mut self, states: usize, rows: usize, lanes: usize) {
-        self.time.resize(lanes, 0.0);
-        self.states.resize(states * lanes, 0.0);
-        self.rates.resize(rows * lanes, 0.0);
+    pub fn resize(&mut self, states: usize, rows: usize, batch: usize) {
+        self.time.resize(batch, 0.0);
+        self.states.resize(states * batch, 0.0);
+        self.rates.resize(rows * batch, 0.0);
     }
 
     pub fn place(&mut self, time: f64, states: &[f64]) {
-        self.time[self.lane] = time;
-        set_lane(&mut self.states, self.lane, self.time.len(), states.iter().copied());
+        self.time[self.member] = time;
+        set_member(&mut self.states, self.member, self.time.len(), states.iter().copied());
     }
 
-    /// Evaluates the system in slot zero, and returns the moving lane's rates.
+    /// Evaluates the system in slot zero, and returns the moving member's rates.
     pub fn evaluate(&mut self, system: &mut dyn System) -> impl Iterator<Item = f64> {
         system.rates(0, &self.time, &self.states, &mut self.rates);
-        of_lane(&self.rates, self.lane, self.time.len())
+        of_member(&self.rates, self.member, self.time.len())
     }
 }
 
@@ -134,38 +134,38 @@ impl Differenced {
         }
     }
 
-    /// The rates of `system`, whose lanes are at `bundle` at `time`.
+    /// The rates of `system`, whose members are at `bundle` at `time`.
     pub fn of<'a>(&'a mut self, system: &'a mut dyn System, bundle: &Bundle, time: f64) -> impl Rates + use<'a> {
-        let (states, lanes) = (self.small.len(), bundle.lanes());
-        self.points.resize(states, self.unmoved.len(), lanes);
+        let (states, batch) = (self.small.len(), bundle.batch_size());
+        self.points.resize(states, self.unmoved.len(), batch);
         self.points.time.fill(time);
-        self.points.states.copy_from_slice(&bundle.values[..states * lanes]);
+        self.points.states.copy_from_slice(&bundle.values[..states * batch]);
         (self, system)
     }
 }
 
 impl Rates for (&mut Differenced, &mut dyn System) {
-    fn select(&mut self, lane: usize) {
-        self.0.points.lane = lane;
+    fn select(&mut self, member: usize) {
+        self.0.points.member = member;
     }
 
     fn rates(&mut self, time: f64, states: &[f64], rates: &mut [f64]) {
         self.0.points.place(time, states);
-        set_lane(rates, 0, 1, self.0.points.evaluate(self.1));
+        set_member(rates, 0, 1, self.0.points.evaluate(self.1));
         self.0.evaluations += 1;
     }
 
     fn jacobian(&mut self, time: f64, states: &[f64], columns: &mut [f64]) {
         let Differenced { small, points, unmoved, evaluations } = self.0;
         points.place(time, states);
-        set_lane(unmoved, 0, 1, points.evaluate(self.1));
+        set_member(unmoved, 0, 1, points.evaluate(self.1));
         for (row, (column, &state)) in columns.chunks_exact_mut(unmoved.len()).zip(states).enumerate() {
             // Moving away from zero keeps a root or a logarithm defined.
             let moved = state + (f64::EPSILON.sqrt() * state.abs().max(small[row])).copysign(state + 0.0);
-            let index = row * points.time.len() + points.lane;
+            let index = row * points.time.len() + points.member;
             points.states[index] = moved;
             let differences = points.evaluate(self.1).zip(&*unmoved).map(|(rate, unmoved)| rate - unmoved);
-            set_lane(column, 0, 1, differences.map(|difference| difference / (moved - state)));
+            set_member(column, 0, 1, differences.map(|difference| difference / (moved - state)));
             points.states[index] = state;
         }
         *evaluations += 1 + states.len() as u64;

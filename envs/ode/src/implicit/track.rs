@@ -1,8 +1,8 @@
-//! The implicit steps of one lane, each with the polynomial that interpolates it.
+//! The implicit steps of one member, each with the polynomial that interpolates it.
 
+use odegym_symbolic::batch::of_member;
 use odegym_symbolic::expr::{Expr, gradient};
 use odegym_symbolic::kernel::Kernel;
-use odegym_symbolic::lanes::of_lane;
 
 use crate::stepping::Step;
 
@@ -77,11 +77,11 @@ impl Track {
         self.width = self.records.len() - before;
     }
 
-    /// Adds a lane's part of an implicit step, if the lane moved.
-    pub fn push_lane(&mut self, step: &Step, lane: usize) {
-        if step.size[lane] > 0.0 {
-            let [start, samples] = [step.start, step.slopes].map(|rows| of_lane(rows, lane, step.time.len()));
-            self.push(step.time[lane], step.size[lane], start.chain(samples));
+    /// Adds a member's part of an implicit step, if the member moved.
+    pub fn push_member(&mut self, step: &Step, member: usize) {
+        if step.size[member] > 0.0 {
+            let [start, samples] = [step.start, step.slopes].map(|rows| of_member(rows, member, step.time.len()));
+            self.push(step.time[member], step.size[member], start.chain(samples));
         }
     }
 

@@ -4,26 +4,29 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Expr, Node, Op, operands_first};
 
-/// A share of a node's cotangent. Where its guard is zero it comes from an untaken branch, and may be NaN.
-struct Share {
+/// A contribution of a node's cotangent. Where its guard is zero it comes from an untaken branch, and may be NaN.
+struct Contribution {
     value: Expr,
     guard: Option<Expr>,
 }
 
-impl Share {
+impl Contribution {
     fn masked(self) -> Expr {
         self.guard.map_or(self.value.clone(), |guard| guard.choose(self.value, 0.0))
     }
 
-    /// The sum of shares. Masking waits until branches meet, so that `0 * NaN` is never formed outside a mask.
-    fn total(shares: Vec<Self>) -> Self {
-        let first = shares[0].guard.clone();
-        if shares.iter().all(|share| share.guard == first) {
-            return Self { value: shares.into_iter().map(|share| share.value).sum(), guard: first };
+    /// The sum of contributions. Masking waits until branches meet, so that `0 * NaN` is never formed outside a mask.
+    fn total(contributions: Vec<Self>) -> Self {
+        let first = contributions[0].guard.clone();
+        if contributions.iter().all(|contribution| contribution.guard == first) {
+            return Self {
+                value: contributions.into_iter().map(|contribution| contribution.value).sum(),
+                guard: first,
+            };
         }
-        let guards: Option<Vec<Expr>> = shares.iter().map(|share| share.guard.clone()).collect();
+        let guards: Option<Vec<Expr>> = contributions.iter().map(|contribution| contribution.guard.clone()).collect();
         let guard = guards.and_then(|guards| guards.into_iter().reduce(|either, guard| either.max(guard)));
-        Self { value: shares.into_iter().map(Self::masked).sum(), guard }
+        Self { value: contributions.into_iter().map(Self::masked).sum(), guard }
     }
 }
 
@@ -42,13 +45,13 @@ pub fn pull_back(outputs: &[Expr], cotangents: &[Expr], symbols: &[Expr]) -> Vec
             varying.insert(expr);
         }
     }
-    let mut shares: FxHashMap<&Expr, Vec<Share>> = FxHashMap::default();
+    let mut contributions: FxHashMap<&Expr, Vec<Contribution>> = FxHashMap::default();
     for (output, cotangent) in outputs.iter().zip(cotangents) {
-        shares.entry(output).or_default().push(Share { value: cotangent.clone(), guard: None });
+        contributions.entry(output).or_default().push(Contribution { value: cotangent.clone(), guard: None });
     }
     for &expr in order.iter().rev() {
         let Node::Apply(op, operands) = expr.node() else { continue };
-        let Some(Share { value, guard }) = shares.remove(expr).map(Share::total) else { continue };
+        let Some(Contribution { value, guard }) = contributions.remove(expr).map(Contribution::total) else { continue };
         for (index, operand) in operands.iter().enumerate().filter(|(_, operand)| varying.contains(operand)) {
             let value = chain_rule(*op, expr, index, &value);
             let guard = match (guard.clone(), branch_taken(*op, operands, index)) {
@@ -56,11 +59,14 @@ pub fn pull_back(outputs: &[Expr], cotangents: &[Expr], symbols: &[Expr]) -> Vec
                 (outer, inner) => outer.or(inner),
             };
             if !value.is_zero() {
-                shares.entry(operand).or_default().push(Share { value, guard });
+                contributions.entry(operand).or_default().push(Contribution { value, guard });
             }
         }
     }
-    symbols.iter().map(|symbol| shares.remove(symbol).map_or(0.0.into(), |all| Share::total(all).masked())).collect()
+    symbols
+        .iter()
+        .map(|symbol| contributions.remove(symbol).map_or(0.0.into(), |all| Contribution::total(all).masked()))
+        .collect()
 }
 
 /// For an operation that picks one operand: 1 where it picks operand `index`, and otherwise 0.
@@ -83,7 +89,7 @@ fn chain_rule(op: Op, result: &Expr, index: usize, cotangent: &Expr) -> Expr {
         (Op::Add | Op::Min | Op::Max | Op::If, _) | (Op::Subtract, 0) => cotangent.clone(),
         (Op::Negate | Op::Subtract, _) => -cotangent,
         (Op::Abs, _) => cotangent * ((-a).less(0.0) - a.less(0.0)),
-        // At zero the slope is infinite. Taking none there keeps a norm at rest, or an empty tank, differentiable.
+        // At zero the derivative is infinite. Taking none there keeps a norm at rest, or an empty tank, differentiable.
         (Op::Sqrt, _) => result.choose(cotangent * 0.5 / result, 0.0),
         (Op::Exp, _) => cotangent * result,
         (Op::Log, _) => cotangent / a,
@@ -95,9 +101,9 @@ fn chain_rule(op: Op, result: &Expr, index: usize, cotangent: &Expr) -> Expr {
         (Op::Divide, 0) => cotangent / &operands[1],
         (Op::Divide, _) => -(cotangent / &operands[1] * result),
         (Op::Power, 0) => {
-            let slope = cotangent * &operands[1] * a.pow(&operands[1] - 1.0);
+            let derivative = cotangent * &operands[1] * a.pow(&operands[1] - 1.0);
             let smooth_at_zero = operands[1].number().is_some_and(|exponent| exponent >= 1.0);
-            if smooth_at_zero { slope } else { (a.equals(0.0) * operands[1].less(1.0)).choose(0.0, slope) }
+            if smooth_at_zero { derivative } else { (a.equals(0.0) * operands[1].less(1.0)).choose(0.0, derivative) }
         }
         (Op::Power, _) => a.choose(cotangent * result * a.log(), 0.0),
     }

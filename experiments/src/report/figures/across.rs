@@ -117,16 +117,18 @@ pub(super) fn profiles(results: &Results, Aggregate { agents, .. }: &Aggregate) 
     let shortfalls: Vec<f64> = (0..=150).map(|step| 10f64.powf(f64::from(step) / 30.0 - 5.0)).collect();
     let thresholds: Vec<f64> = shortfalls.iter().map(|shortfall| 1.0 - shortfall).collect();
     let layers = agents.iter().flat_map(|(index, scores)| {
-        let shares = estimate_each(scores, |scores| performance_profile(scores, &thresholds));
-        let band =
-            shortfalls.iter().zip(&shares).filter_map(|(&at, share)| share.interval.map(|[low, high]| (at, low, high)));
-        let line = shortfalls.iter().zip(&shares).map(|(&at, share)| (at, share.value));
+        let fractions = estimate_each(scores, |scores| performance_profile(scores, &thresholds));
+        let band = shortfalls
+            .iter()
+            .zip(&fractions)
+            .filter_map(|(&at, fraction)| fraction.interval.map(|[low, high]| (at, low, high)));
+        let line = shortfalls.iter().zip(&fractions).map(|(&at, fraction)| (at, fraction.value));
         [Layer::band(band), Layer::steps(line, 1.0)]
             .map(|layer| layer.style(Style::series(*index)).label(results.agents[*index].as_str()))
     });
     let panel = Panel::new(
         Axis::log("shortfall of the score from 1"),
-        Axis::linear("share of runs within it").range(-0.02, 1.02),
+        Axis::linear("fraction of runs within it").range(-0.02, 1.02),
     )
     .layers(layers);
     Some(Plot::new(

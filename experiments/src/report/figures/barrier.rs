@@ -15,14 +15,14 @@ fn barrier_label(alpha: f64, delta: f64) -> Text {
 }
 
 pub(super) fn rounds(problem: &Problem, Episode { group, rounds, .. }: &Episode) -> Option<Plot> {
-    let line = |(index, sketch): (usize, &'_ crate::run::Sketch)| {
-        Some((Style::ramp(index, rounds.len()), sketch.round.map(|round| barrier_label(round.alpha, round.delta))?))
+    let line = |(index, sampled): (usize, &'_ crate::run::SampledTrajectory)| {
+        Some((Style::ramp(index, rounds.len()), sampled.round.map(|round| barrier_label(round.alpha, round.delta))?))
     };
     let lines: Vec<Line> = rounds
         .iter()
         .zip(rounds.iter().enumerate().map(line))
-        .filter_map(|(sketch, look)| {
-            look.map(|(style, label)| Line { path: &sketch.trajectory, held: false, style, label })
+        .filter_map(|(sampled, look)| {
+            look.map(|(style, label)| Line { path: &sampled.trajectory, held: false, style, label })
         })
         .collect();
     lines.get(1)?;

@@ -46,11 +46,11 @@ fn across_seeds(seeds: &[Vec<(f64, f64)>]) -> Vec<(f64, [f64; 3])> {
                 value + (target - value) * (effort / before).ln() / (after / before).ln()
             }))
         };
-    let shares = if seeds.len() < MIN_SEEDS { [0.0, 0.5, 1.0] } else { [0.25, 0.5, 0.75] };
+    let fractions = if seeds.len() < MIN_SEEDS { [0.0, 0.5, 1.0] } else { [0.25, 0.5, 0.75] };
     let grid =
         (0..=GRID).map(|step| if step == GRID { last } else { first * (last / first).powf(step as f64 / GRID as f64) });
     grid.map(|effort| {
-        (effort, shares.map(|share| quantile(seeds.iter().filter_map(|points| at(points, effort)), share)))
+        (effort, fractions.map(|fraction| quantile(seeds.iter().filter_map(|points| at(points, effort)), fraction)))
     })
     .collect()
 }
@@ -118,8 +118,8 @@ pub(super) fn objective(problem: &ProblemResults) -> Option<Plot> {
             Some(Layer::horizontal_rule(objective).style(Style::reference().dash(dash).width(0.6)).label(name))
         }))
     });
-    let footnote = any_infeasible.then(|| "A thin stretch is infeasible on most seeds.".into());
-    let caption = format!("The judge's score on the validation starts during training. {BAND}");
+    let footnote = any_infeasible.then(|| "The line is thin where most seeds violate a constraint.".into());
+    let caption = format!("The evaluator's score on the validation starts during training. {BAND}");
     Some(Plot::new("learning", caption, panels.into()).note(footnote))
 }
 
@@ -151,7 +151,7 @@ pub(super) fn gap(problem: &ProblemResults) -> Option<Plot> {
     });
     // One range for both, since they share a label.
     let drawn = rows.iter().flat_map(|(_, groups)| groups).flat_map(|(_, rows)| rows).flat_map(|(_, gaps)| *gaps);
-    let [low, high] = [0.0, 1.0].map(|share| quantile(drawn.clone().filter(|gap| gap.is_finite()), share));
+    let [low, high] = [0.0, 1.0].map(|fraction| quantile(drawn.clone().filter(|gap| gap.is_finite()), fraction));
     let axis = Axis::log("gap to optimum (%)");
     let axis = if low > 0.0 { axis.range(low / 1.5, high * 1.5) } else { axis };
     let panels = rows.each_ref().map(|(name, groups)| {

@@ -44,13 +44,13 @@ impl Extent {
 
     /// The middles of `count` equal cells.
     fn grid(&self, count: usize) -> Vec<f64> {
-        let shares = (0..count).map(|cell| (cell as f64 + 0.5) / count as f64);
-        shares
-            .map(|share| {
+        let fractions = (0..count).map(|cell| (cell as f64 + 0.5) / count as f64);
+        fractions
+            .map(|fraction| {
                 if self.logarithmic {
-                    self.low * (self.high / self.low).powf(share)
+                    self.low * (self.high / self.low).powf(fraction)
                 } else {
-                    self.low + share * (self.high - self.low)
+                    self.low + fraction * (self.high - self.low)
                 }
             })
             .collect()
@@ -61,8 +61,8 @@ impl Extent {
     }
 }
 
-/// Two rows, with one lane for each point of a grid.
-fn lanes_of_grid(xs: &[f64], ys: &[f64]) -> [Vec<f64>; 2] {
+/// Two rows, with one member for each point of a grid.
+fn grid_batch(xs: &[f64], ys: &[f64]) -> [Vec<f64>; 2] {
     [xs.repeat(ys.len()), ys.iter().flat_map(|&y| std::iter::repeat_n(y, xs.len())).collect()]
 }
 
@@ -106,7 +106,7 @@ pub(super) fn phase_portraits(problem: &Problem, episodes: &[Episode]) -> Option
         )
     });
     let (states, time) = (
-        lanes_of_grid(&extents[0].grid(ARROWS), &extents[1].grid(ARROWS)).concat(),
+        grid_batch(&extents[0].grid(ARROWS), &extents[1].grid(ARROWS)).concat(),
         [problem.horizon / 2.0; ARROWS * ARROWS],
     );
     let (clock, symbols, measured) = (
@@ -121,9 +121,9 @@ pub(super) fn phase_portraits(problem: &Problem, episodes: &[Episode]) -> Option
     Kernel::new(&[&clock, &symbols], &[&measured]).run(time.len(), [&time, &states], [&mut measurements]);
 
     let portrait = |(Subject { title, policy, path }, style): (Subject, Style)| {
-        let (lanes, mut slopes) = (time.len(), states.clone());
+        let (batch, mut slopes) = (time.len(), states.clone());
         rates.run(
-            lanes,
+            batch,
             [
                 &time,
                 &states,
@@ -131,9 +131,9 @@ pub(super) fn phase_portraits(problem: &Problem, episodes: &[Episode]) -> Option
             ],
             [&mut slopes],
         );
-        let arrows = (0..lanes).map(|lane| Arrow {
-            at: (states[lane], states[lanes + lane]),
-            direction: (slopes[lane], slopes[lanes + lane]),
+        let arrows = (0..batch).map(|member| Arrow {
+            at: (states[member], states[batch + member]),
+            direction: (slopes[member], slopes[batch + member]),
         });
         let across = limits(&problem.path_constraints, &symbols[0])
             .map(|(sign, x)| if sign == "<=" { Layer::forbidden_right_of(x) } else { Layer::forbidden_left_of(x) });
@@ -193,17 +193,17 @@ pub(super) fn map_panels(
         )
     };
     let map = |(subject, visited): (&Subject, &Vec<Vec<f64>>)| {
-        let (lanes, middle) = (xs.len() * ys.len(), |series: &[f64]| series[series.len() / 2]);
-        let rows: Vec<Vec<f64>> = lanes_of_grid(&xs, &ys)
+        let (batch, middle) = (xs.len() * ys.len(), |series: &[f64]| series[series.len() / 2]);
+        let rows: Vec<Vec<f64>> = grid_batch(&xs, &ys)
             .into_iter()
-            .chain(visited[2..].iter().map(|row| vec![middle(row); lanes]))
+            .chain(visited[2..].iter().map(|row| vec![middle(row); batch]))
             .collect();
         let time = problem
             .measurements
             .get_index_of("t")
-            .map_or(vec![middle(&subject.path.times); lanes], |row| rows[row].clone());
+            .map_or(vec![middle(&subject.path.times); batch], |row| rows[row].clone());
         let values = act(problem, &*subject.policy, &View { time: &time, measurements: &rows.concat(), states: &[] })
-            [control * lanes..][..lanes]
+            [control * batch..][..batch]
             .to_vec();
         let bounds = &problem.controls[control];
         let map = Layer::heat_map(

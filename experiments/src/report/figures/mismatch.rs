@@ -54,7 +54,7 @@ pub(super) fn degradation(results: &ProblemResults, name: &str, Mismatch { key, 
         .filter(|score| score.is_none())
         .count();
     let caption =
-        format!("Policies that were trained on {}, judged with other values of {key}. {INTERVALS}", results.name);
+        format!("Policies that were trained on {}, evaluated with other values of {key}. {INTERVALS}", results.name);
     Plot::new(&format!("mismatch-{name}"), caption, [objective].into_iter().chain(violation).collect())
         .note((failed > 0).then(|| format!("{failed} of the policies failed under some value, and rank last there.")))
 }

@@ -8,7 +8,7 @@ use odegym_symbolic::kernel::Kernel;
 
 use super::{Plot, label, style, time_axis};
 use crate::report::results::{Group, ProblemResults};
-use crate::run::{Record, Sketch};
+use crate::run::{Record, SampledTrajectory};
 
 /// The most states, controls and constraints that get a panel, each.
 const MOST_PANELS: usize = 6;
@@ -21,7 +21,7 @@ pub(super) struct Episode<'a> {
     pub run: &'a Record,
     pub path: Trajectory,
     /// The same episode after each barrier round.
-    pub rounds: Vec<Sketch>,
+    pub rounds: Vec<SampledTrajectory>,
 }
 
 impl<'a> Episode<'a> {
@@ -29,9 +29,9 @@ impl<'a> Episode<'a> {
         let of_group = |group: &'a Group| {
             let (run, problem) = (results.median_run(group)?, results.problem.as_ref()?);
             let mut rounds = run
-                .sketches()
+                .trajectories()
                 .ok()
-                .filter(|sketches| sketches.iter().all(|sketch| fits(&sketch.trajectory, problem)))?;
+                .filter(|trajectories| trajectories.iter().all(|sampled| fits(&sampled.trajectory, problem)))?;
             Some(Self { group, run, path: rounds.pop_if(|last| last.round.is_none())?.trajectory, rounds })
         };
         results.groups.iter().filter_map(of_group).take(MOST_AGENTS).collect()

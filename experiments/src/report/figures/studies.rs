@@ -8,7 +8,7 @@ use super::{Plot, with_unit};
 use crate::report::results::ProblemResults;
 use crate::studies::{Case, Distilled, Tested, Watched};
 
-/// The law that is drawn is the shortest whose cost is within this share of the best law's.
+/// The law that is drawn is the shortest whose cost is within this fraction of the best law's.
 const NEARLY_BEST: f64 = 0.01;
 
 pub(super) fn fitted_law(results: &ProblemResults, distilled: &Distilled, control: usize) -> Option<Plot> {
@@ -25,7 +25,7 @@ pub(super) fn fitted_law(results: &ProblemResults, distilled: &Distilled, contro
         law.score.feasible == best.feasible
             && sign * (law.score.objective - best.objective) <= NEARLY_BEST * best.objective.abs()
     })?;
-    let path = run.sketches().ok()?.pop()?.trajectory;
+    let path = run.trajectories().ok()?.pop()?.trajectory;
     let subjects = [
         Subject { title: distilled.agent.as_str().into(), policy: run.policy(problem).ok()?, path: &path },
         Subject {

@@ -9,7 +9,7 @@ use super::{Plot, style};
 use crate::report::results::{Group, ProblemResults, Results};
 use crate::run::Swept;
 
-/// The share of the swept range that is left free at each end.
+/// The fraction of the swept range that is left free at each end.
 const MARGIN: f64 = 0.06;
 
 /// A group, placed by one swept key.
@@ -89,7 +89,7 @@ pub(super) fn axis(key: &str, values: &[&Value]) -> (Axis, Vec<f64>) {
     let numbers: Option<Vec<f64>> = values.iter().map(|value| value.as_f64()).collect();
     let name = key.strip_prefix("parameters.").map_or_else(|| Text::plain(key), Text::symbol);
     // The range holds every value, with a mark or not.
-    let ends = |numbers: &[f64]| [0.0, 1.0].map(|share| quantile(numbers.iter().copied(), share));
+    let ends = |numbers: &[f64]| [0.0, 1.0].map(|fraction| quantile(numbers.iter().copied(), fraction));
     let axis = match numbers.as_deref().map(ends) {
         Some([low, high]) if low > 0.0 && high >= 20.0 * low => {
             let margin = (high / low).powf(MARGIN);

@@ -39,8 +39,8 @@ pub(super) fn scores(results: &Results, aggregate: &Aggregate) -> Table {
             results.agents[*index].as_str().into(),
             Cell::estimate(estimate(scores, interquartile_mean), 1e-4),
             gaps.map_or(Cell::default(), |gaps| Cell::estimate(estimate(&gaps, interquartile_mean), GAP_RESOLUTION)),
-            Cell::share(outcomes.iter().flatten().filter(|score| score.feasible).count(), outcomes.len()),
-            Cell::share(outcomes.iter().filter(|score| score.is_none()).count(), outcomes.len()),
+            Cell::fraction(outcomes.iter().flatten().filter(|score| score.feasible).count(), outcomes.len()),
+            Cell::fraction(outcomes.iter().filter(|score| score.is_none()).count(), outcomes.len()),
         ]
     };
     let rule = "A score is 1 at the local optimum for the same kind of actions, held or continuous, and 0 at the best feasible constant control; where no constant is feasible, or one is \

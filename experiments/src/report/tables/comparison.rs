@@ -40,7 +40,7 @@ pub(super) fn comparison(results: &Results) -> Table {
             starts(problem, group, Group::episodes),
             Cell::across_seeds(group, objectives, 0.0),
             problem.gaps(group).map_or(Cell::default(), |gaps| Cell::across_seeds(group, gaps, GAP_RESOLUTION)),
-            Cell::share(feasible, group.runs.len()),
+            Cell::fraction(feasible, group.runs.len()),
             unless_none(failed),
             unless_none(group.missing),
             Cell::seconds(group),
@@ -151,7 +151,7 @@ pub(super) fn perturbed_starts(results: &Results) -> Table {
             starts(problem, group, count),
             Cell::across_seeds(group, objectives.collect(), 0.0),
             gaps.map_or(Cell::default(), gap),
-            Cell::share(feasible, all),
+            Cell::fraction(feasible, all),
             Cell::significant(scores().map(|score| score.violation).fold(0.0, f64::max), 2),
         ])
     };

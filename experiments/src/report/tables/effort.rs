@@ -9,7 +9,7 @@ use crate::report::results::{Group, ProblemResults, Results};
 use crate::run::{Budget, CurvePoint, Outcome};
 
 const COUNTING_NOTE: &str = "Medians over seeds. Evaluations count the model's right-hand side and its derivatives for one trajectory. \
-    They and the seconds include warm starts and an agent's own selection, and leave out the judge and any planning that a policy does as it acts.";
+    They and the seconds include warm starts and an agent's own selection, and leave out the evaluator and any planning that a policy does as it acts.";
 
 pub(super) fn to_come_close(results: &Results) -> Table {
     let row = |(problem, group): (&ProblemResults, &Group), percent: f64| {
@@ -27,7 +27,7 @@ pub(super) fn to_come_close(results: &Results) -> Table {
             problem.name.as_str().into(),
             group.agent.as_str().into(),
             Cell::number(percent.to_string(), percent),
-            Cell::share(points.iter().flatten().count(), points.len()),
+            Cell::fraction(points.iter().flatten().count(), points.len()),
             steps.unwrap_or_default(),
             median(|point| point.work.evaluations() as f64),
             median(|point| point.seconds),

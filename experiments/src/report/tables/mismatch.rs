@@ -1,4 +1,4 @@
-//! Policies judged on models that they were not trained on.
+//! Policies evaluated on models that they were not trained on.
 
 use odegym_envs::evaluation::Score;
 
@@ -26,8 +26,8 @@ pub(super) fn mismatch(results: &Results, (study, Mismatch { key, worlds }): &(S
                 .chain([
                     objective,
                     violation,
-                    Cell::share(feasible, episodes * scores.len()),
-                    Cell::share(scores.iter().flatten().count(), scores.len()),
+                    Cell::fraction(feasible, episodes * scores.len()),
+                    Cell::fraction(scores.iter().flatten().count(), scores.len()),
                 ])
                 .collect()
         };
@@ -45,6 +45,7 @@ pub(super) fn mismatch(results: &Results, (study, Mismatch { key, worlds }): &(S
             .into(),
         "Every policy keeps the model that it was trained on. The optimum is that of the changed problem.".into(),
     ];
-    let caption = format!("Mismatch, {}: trained on {}, and judged with other values of {key}.", study.name, study.env);
+    let caption =
+        format!("Mismatch, {}: trained on {}, and evaluated with other values of {key}.", study.name, study.env);
     Some(Table::new(&format!("mismatch-{}", study.name), &caption, &header, rows.collect(), notes))
 }

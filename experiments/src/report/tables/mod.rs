@@ -58,8 +58,8 @@ impl Cell {
         if median < 1e-3 { Self::number("–".into(), f64::NAN) } else { Self::significant(median, 2) }
     }
 
-    /// `count` out of `total`, which is a share in CSV.
-    fn share(count: usize, total: usize) -> Self {
+    /// `count` out of `total`, which is a fraction in CSV.
+    fn fraction(count: usize, total: usize) -> Self {
         Self::number(format!("{count}/{total}"), count as f64 / total as f64)
     }
 

@@ -130,7 +130,7 @@ pub(super) fn stability((study, tested): &(Study, Tested)) -> Table {
             Cell::default()
         };
         let means = columns().map(|(name, time)| Cell::significant(case.mean_at(name, time).unwrap_or(f64::NAN), 3));
-        let passed = case.passed.map_or(Cell::default(), |passed| Cell::share(passed, case.episodes));
+        let passed = case.passed.map_or(Cell::default(), |passed| Cell::fraction(passed, case.episodes));
         [study.env.as_str().into(), case.policy.as_str().into(), noise, passed].into_iter().chain(means).collect()
     };
     let goal = tested.goal.as_ref().map_or(String::new(), |goal| format!("meet {goal} at the end"));

@@ -1,6 +1,6 @@
-//! Finding a problem's scales, and whether it is stiff, by running its trials.
+//! Finding a problem's scales, and whether it is stiff, by running its probes.
 //!
-//! A simulator takes its tolerances from those scales, so the trials run on a bare solver.
+//! A simulator takes its tolerances from those scales, so the probes run on a bare solver.
 
 use std::ops::Range;
 
@@ -9,12 +9,12 @@ use odegym_symbolic::expr::Expr;
 use odegym_symbolic::kernel::Kernel;
 
 use super::episode::{Dynamics, Stops};
-use super::scales::{EARLY_SHARE, Samples, Scales, Spread, floored};
+use super::probe::{PROBES, Probe};
+use super::scales::{EARLY_FRACTION, Samples, Scale, Scales, floored};
 use super::scheme::TRAINING_RESOLUTION;
-use super::trial::{TRIALS, Trial};
 use super::{Objective, Problem};
 
-/// At most about this many instants of each trial are kept.
+/// At most about this many instants of each probe are kept.
 const SAMPLES: usize = 64;
 /// From about this many explicit evaluations in a control interval on, the implicit solver is faster.
 const STIFF: u64 = 5_000;
@@ -22,32 +22,32 @@ const STIFF: u64 = 5_000;
 const GRACE: u64 = 20;
 
 /// Sets the problem's scales, and the scale of each constraint that has none. With `choose`, the solver becomes implicit
-/// if the trials show that the problem is stiff.
-pub(super) fn survey(problem: &mut Problem, choose: bool) {
+/// if the probes show that the problem is stiff.
+pub(super) fn find_scales(problem: &mut Problem, choose: bool) {
     let nominal = problem.nominal();
-    let trials = Trials::new(&nominal);
-    let cheaply = |method, evaluations| Some((method, trials.run(method, Some(evaluations))?));
+    let probes = Prober::new(&nominal);
+    let cheaply = |method, evaluations| Some((method, probes.run(method, Some(evaluations))?));
     let chosen =
         choose.then(|| cheaply(Method::Adaptive, STIFF).or_else(|| cheaply(Method::Implicit, STIFF / 2))).flatten();
     let (method, (samples, objectives)) =
-        chosen.unwrap_or_else(|| (nominal.solver.method, trials.run(nominal.solver.method, None).unwrap_or_default()));
+        chosen.unwrap_or_else(|| (nominal.solver.method, probes.run(nominal.solver.method, None).unwrap_or_default()));
     problem.solver.method = method;
 
-    let (mut samples, objective) = (samples.iter(), Spread::of(&objectives));
+    let (mut samples, objective) = (samples.iter(), Scale::of(&objectives));
     problem.scales = Scales {
         states: floored(problem.states.iter().map(|state| &state.variable.name).zip(samples.by_ref())),
         measurements: floored(problem.measurements.keys().zip(samples.by_ref())),
         objective: objective.size,
-        modest_objective: objective.modest,
+        nominal_objective: objective.nominal,
     };
     for (constraint, side) in problem.path_constraints.iter_mut().chain(&mut problem.final_constraints).zip(samples) {
         if constraint.scale == 0.0 {
-            constraint.scale = Spread::of(side).modest;
+            constraint.scale = Scale::of(side).nominal;
         }
     }
 }
 
-struct Trials<'a> {
+struct Prober<'a> {
     problem: &'a Problem,
     /// (time, states, controls) to the watched quantities, and to the objective's terms at an interval's end.
     observe: Kernel,
@@ -55,7 +55,7 @@ struct Trials<'a> {
     watched: usize,
 }
 
-impl<'a> Trials<'a> {
+impl<'a> Prober<'a> {
     fn new(problem: &'a Problem) -> Self {
         let (time, states, controls) = ([problem.time.clone()], problem.state_symbols(), problem.control_symbols());
         let constraints = problem.path_constraints.iter().chain(&problem.final_constraints);
@@ -96,17 +96,17 @@ impl<'a> Trials<'a> {
             Equations { time: &problem.time, states: &states, held: &problem.control_symbols(), rates: &rates };
         let (mut solver, mut intervals) = (HeldSolver::new(scheme.clone(), &equations, false), GRACE);
         let (mut samples, mut objectives) = (vec![Samples::default(); self.watched], Samples::default());
-        for trial in (0..TRIALS).map(|number| Trial::new(problem, number)) {
+        for probe in (0..PROBES).map(|number| Probe::new(problem, number)) {
             let mut bundle = Bundle::default();
-            bundle.restart(&scheme, &trial.start(), problem.interval());
+            bundle.restart(&scheme, &probe.start(), problem.interval());
             let mut rollout = Rollout {
-                trials: self,
+                prober: self,
                 solver: &mut solver,
                 allowance,
                 intervals: &mut intervals,
                 samples: &mut samples,
                 has_first: vec![false; self.watched],
-                controls: trial.controls(),
+                controls: probe.controls(),
                 held: Vec::new(),
                 bundle,
                 sum_of_steps: 0.0,
@@ -115,7 +115,7 @@ impl<'a> Trials<'a> {
             rollout.observe(0);
             match problem.run_intervals(&mut rollout, 0..problem.steps, Stops::Within(1)) {
                 Ok(()) => objectives.values.push(rollout.objective),
-                // Other controls may well avoid this, so the trial just ends, and counts as far as it came.
+                // Other controls may well avoid this, so the probe just ends, and counts as far as it came.
                 Err(Stop::Failed) => {}
                 Err(Stop::TooCostly) => return None,
             }
@@ -128,12 +128,12 @@ impl<'a> Trials<'a> {
     }
 }
 
-/// One trial under way.
+/// One probe under way.
 struct Rollout<'a, Controls> {
-    trials: &'a Trials<'a>,
+    prober: &'a Prober<'a>,
     solver: &'a mut HeldSolver,
     allowance: Option<u64>,
-    /// How many intervals the allowance has been given for, over all trials.
+    /// How many intervals the allowance has been given for, over all probes.
     intervals: &'a mut u64,
     samples: &'a mut [Samples],
     has_first: Vec<bool>,
@@ -153,8 +153,8 @@ enum Stop {
 impl<Controls: Iterator<Item = Vec<f64>>> Rollout<'_, Controls> {
     /// Takes up the next controls, and samples the watched quantities after `step` intervals.
     fn observe(&mut self, step: usize) {
-        let (Trials { problem, observe, watched }, mut terms) = (self.trials, [0.0; 2]);
-        self.held = self.controls.next().expect("a trial's controls have no end");
+        let (Prober { problem, observe, watched }, mut terms) = (self.prober, [0.0; 2]);
+        self.held = self.controls.next().expect("a probe's controls have no end");
         let mut values = vec![0.0; *watched];
         observe.run(
             1,
@@ -163,7 +163,7 @@ impl<Controls: Iterator<Item = Vec<f64>>> Rollout<'_, Controls> {
         );
         self.sum_of_steps += if step > 0 { terms[0] } else { 0.0 };
         self.objective = self.bundle.values[problem.states.len()] + self.sum_of_steps + terms[1];
-        let may_be_first = step == 0 || step as f64 >= EARLY_SHARE * problem.steps as f64;
+        let may_be_first = step == 0 || step as f64 >= EARLY_FRACTION * problem.steps as f64;
         for ((samples, has_first), value) in self.samples.iter_mut().zip(&mut self.has_first).zip(values) {
             samples.values.extend(step.is_multiple_of(problem.steps.div_ceil(SAMPLES)).then_some(value));
             if may_be_first && value.is_normal() && !std::mem::replace(has_first, true) {

@@ -16,23 +16,23 @@ use crate::wrong;
 const KIND: &str = "python";
 
 /// An agent's name, the problem that it is for (or else all), and its callable for each seed.
-pub type Guest = (String, Option<String>, Vec<Callable>);
+pub type ExternalPolicy = (String, Option<String>, Vec<Callable>);
 
 /// The callables in an experiment, by problem and agent.
-pub struct Guests {
+pub struct ExternalPolicies {
     entries: HashSet<(String, String)>,
     job: Arc<Job>,
 }
 
-impl Guests {
+impl ExternalPolicies {
     /// Adds their runs to `experiment`.
-    pub fn join(experiment: &mut Experiment, guests: Vec<Guest>, job: &Arc<Job>) -> PyResult<Self> {
+    pub fn join(experiment: &mut Experiment, external: Vec<ExternalPolicy>, job: &Arc<Job>) -> PyResult<Self> {
         let (envs, mut names) = (experiment.manifest.envs.clone(), experiment.manifest.agents.clone());
-        let (hosts, mut all) = (names.len(), HashSet::new());
-        for (name, chosen, callables) in guests {
+        let (built_in, mut all) = (names.len(), HashSet::new());
+        for (name, chosen, callables) in external {
             // Names become folders, whose case some systems ignore.
             let clashes = |(index, known): (usize, &String)| {
-                known.to_lowercase() == name.to_lowercase() && (index < hosts || *known != name)
+                known.to_lowercase() == name.to_lowercase() && (index < built_in || *known != name)
             };
             if names.iter().enumerate().any(clashes) {
                 return Err(wrong(format!("the experiment already has an agent called `{name}`")));
@@ -42,9 +42,9 @@ impl Guests {
             }
             let callables: Vec<_> = callables.into_iter().map(Arc::new).collect();
             let agent = Pretrained { callables: callables.clone(), job: job.clone() };
-            let entrant = Entrant { name: name.clone(), ..Entrant::new(KIND, agent) };
+            let named_agent = Entrant { name: name.clone(), ..Entrant::new(KIND, agent) };
             for env in chosen.map_or_else(|| envs.clone(), |env| vec![env]) {
-                experiment.join(&env, &entrant, 0..callables.len() as u64).map_err(wrong)?;
+                experiment.join(&env, &named_agent, 0..callables.len() as u64).map_err(wrong)?;
                 all.insert((env, name.clone()));
             }
             names.push(name);
@@ -63,7 +63,7 @@ impl Guests {
     }
 }
 
-impl Watcher for Guests {
+impl Watcher for ExternalPolicies {
     fn progress(&self, _: &Spec, _: f64) {
         self.job.check();
     }

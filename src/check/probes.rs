@@ -2,25 +2,25 @@
 
 use std::sync::Arc;
 
-use odegym_envs::problem::{Problem, TRIALS, Trial};
+use odegym_envs::problem::{PROBES, Probe, Problem};
 use odegym_envs::simulator::{Accuracy, Drive, Feedback, Moment, Simulator, View};
 use odegym_ode::Method;
 
 use super::finding::{Finding, Level};
 use super::point::Quantities;
 
-/// About how many instants of a trial are searched for undefined values.
+/// About how many instants of a probe are searched for undefined values.
 const INSTANTS: usize = 32;
 /// The most controls that are tried one by one.
 const MOST_CONTROLS: usize = 16;
-/// A change in the objective below this share of it is no more than the solver's own.
+/// A change in the objective below this fraction of it is no more than the solver's own.
 const NO_EFFECT: f64 = 1e-9;
-/// A fixed step that changes the objective by more than this share is too long.
+/// A fixed step that changes the objective by more than this fraction is too long.
 const STEP_ERROR: f64 = 0.01;
 /// More evaluations than this in each control interval make training slow.
 const MANY_EVALUATIONS: u64 = 2000;
 
-/// What one trial showed.
+/// What one probe showed.
 #[derive(Default)]
 struct Outcome {
     objective: f64,
@@ -32,17 +32,17 @@ struct Outcome {
     negative: Option<String>,
 }
 
-/// Runs trial number `trial`, with one control perhaps `pinned` to a value.
+/// Runs probe number `probe`, with one control perhaps `pinned` to a value.
 fn run(
     simulator: &mut Simulator,
     [always, last]: &[Quantities; 2],
-    trial: usize,
+    probe: usize,
     pinned: Option<(usize, f64)>,
 ) -> Outcome {
     let problem = simulator.problem().clone();
-    let trial = Trial::new(&problem, trial);
-    let (mut episode, mut outcome) = (simulator.start(&trial.start(), &[trial.seed()]), Outcome::default());
-    let mut controller = OpenLoop(trial.controls().map(|mut controls| {
+    let probe = Probe::new(&problem, probe);
+    let (mut episode, mut outcome) = (simulator.start(&probe.start(), &[probe.seed()]), Outcome::default());
+    let mut controller = OpenLoop(probe.controls().map(|mut controls| {
         pinned.into_iter().for_each(|(index, value)| controls[index] = value);
         controls
     }));
@@ -51,22 +51,25 @@ fn run(
         Moment::Sample(time) => {
             began = episode.step;
             if pinned.is_none() && outcome.undefined.is_none() && began % problem.steps.div_ceil(INSTANTS) == 0 {
-                outcome.undefined = always.undefined(time, episode.realized_states(), &episode.controls);
+                outcome.undefined = always.undefined(time, episode.augmented_states(), &episode.controls);
             }
         }
         Moment::IntervalEnd => {
             outcome.objective += episode.objective[0];
             outcome.violation += episode.violation[0];
             let mut states = problem.states.iter().zip(episode.states()).zip(&problem.scales.states);
-            let negative = states.find(|((state, value), spread)| state.positive && **value < -1e-6 * spread.modest);
+            let negative = states.find(|((state, value), scale)| state.positive && **value < -1e-6 * scale.nominal);
             outcome.negative = outcome.negative.take().or(negative.map(|((state, _), _)| state.variable.name.clone()));
         }
     });
     outcome.failure = ended.err().map(|error| {
         // An episode that got through its interval has failed at the terms that follow it.
         let quantities = if episode.step > began { last } else { always };
-        let cause =
-            quantities.undefined(problem.time_after(episode.step as f64), episode.realized_states(), &episode.controls);
+        let cause = quantities.undefined(
+            problem.time_after(episode.step as f64),
+            episode.augmented_states(),
+            &episode.controls,
+        );
         cause
             .filter(|_| error.0.contains("undefined") && episode.states().iter().all(|state| state.is_finite()))
             .unwrap_or(error.0)
@@ -79,20 +82,20 @@ struct OpenLoop<Controls>(Controls);
 
 impl<Controls: Iterator<Item = Vec<f64>>> Feedback for OpenLoop<Controls> {
     fn act(&mut self, _: &View, controls: &mut [f64]) {
-        controls.copy_from_slice(&self.0.next().expect("a trial's controls have no end"));
+        controls.copy_from_slice(&self.0.next().expect("a probe's controls have no end"));
     }
 }
 
-/// What the trials show. The controls that are known to be `idle` are not tried.
+/// What the probes show. The controls that are known to be `idle` are not tried.
 pub(super) fn findings(problem: &Arc<Problem>, idle: &[usize]) -> Vec<Finding> {
-    let (mut simulator, realized) = (Simulator::new(problem.clone(), Accuracy::Training), problem.realized());
-    let quantities = [Quantities::of(&realized), Quantities::at_the_end(&realized)];
-    let outcomes: Vec<Outcome> = (0..TRIALS).map(|trial| run(&mut simulator, &quantities, trial, None)).collect();
+    let (mut simulator, augmented) = (Simulator::new(problem.clone(), Accuracy::Training), problem.augmented());
+    let quantities = [Quantities::of(&augmented), Quantities::at_the_end(&augmented)];
+    let outcomes: Vec<Outcome> = (0..PROBES).map(|probe| run(&mut simulator, &quantities, probe, None)).collect();
     let undefined = outcomes.iter().find_map(|outcome| outcome.undefined.clone());
     let mut findings = Vec::from_iter(blow_up(&outcomes));
     findings.extend(undefined.map(|message| Level::Fault.of("undefined", message)));
     findings.extend(negative_state(&outcomes));
-    findings.extend(stiffness(problem, simulator.evaluations() / (TRIALS * problem.steps) as u64));
+    findings.extend(stiffness(problem, simulator.evaluations() / (PROBES * problem.steps) as u64));
 
     let sound: Vec<(usize, &Outcome)> =
         outcomes.iter().enumerate().rev().filter(|(_, outcome)| outcome.failure.is_none()).take(3).collect();
@@ -109,11 +112,12 @@ fn blow_up(outcomes: &[Outcome]) -> Option<Finding> {
     let (first, count) = (failures.first()?, failures.len());
     // An unstable plant fails under every blind control, and a good policy may still hold it.
     let (level, advice) = match count {
-        TRIALS => (Level::Fault, "an agent may find no policy to start from"),
+        PROBES => (Level::Fault, "an agent may find no policy to start from"),
         _ => (Level::Warning, "agents must learn to avoid this"),
     };
-    let message =
-        format!("in {count} of {TRIALS} trials with arbitrary controls the dynamics fail, and {advice}: {first}");
+    let message = format!(
+        "in {count} of {PROBES} probe rollouts with arbitrary controls the dynamics fail, and {advice}: {first}"
+    );
     Some(level.of("blow-up", message))
 }
 
@@ -123,7 +127,7 @@ fn negative_state(outcomes: &[Outcome]) -> Option<Finding> {
     Some(Level::Warning.of("negative state", message))
 }
 
-/// Repeats the `sound` trials with control number `index` at each of its bounds.
+/// Repeats the `sound` probes with control number `index` at each of its bounds.
 fn idle_control(
     simulator: &mut Simulator,
     quantities: &[Quantities; 2],
@@ -131,9 +135,9 @@ fn idle_control(
     index: usize,
 ) -> Option<Finding> {
     let control = simulator.problem().controls[index].clone();
-    let changes_nothing = |&(trial, usual): &(usize, &Outcome)| {
+    let changes_nothing = |&(probe, usual): &(usize, &Outcome)| {
         [control.min, control.max].into_iter().all(|value| {
-            let changed = run(simulator, quantities, trial, Some((index, value)));
+            let changed = run(simulator, quantities, probe, Some((index, value)));
             changed.failure.is_none()
                 && alike(changed.objective, usual.objective, NO_EFFECT)
                 && alike(changed.violation, usual.violation, NO_EFFECT)
@@ -148,22 +152,23 @@ fn idle_control(
     })
 }
 
-/// Repeats a trial that took fixed steps with the judge's solver.
+/// Repeats a probe that took fixed steps with the evaluator's solver.
 fn long_step(
     problem: &Arc<Problem>,
     quantities: &[Quantities; 2],
-    (trial, outcome): (usize, &Outcome),
+    (probe, outcome): (usize, &Outcome),
 ) -> Option<Finding> {
     let step = problem.solver.method.fixed_step().filter(|_| !problem.solver.defines_problem)?;
-    let exact = run(&mut Simulator::new(problem.clone(), Accuracy::Judging), quantities, trial, None);
+    let exact = run(&mut Simulator::new(problem.clone(), Accuracy::Evaluation), quantities, probe, None);
     let (exact, stepped) = (exact.objective as f32, outcome.objective as f32);
-    let message =
-        format!("steps of {step} give a trial the objective {stepped:?}, and the judge's solver gives {exact:?}");
+    let message = format!(
+        "steps of {step} give a probe rollout the objective {stepped:?}, and the evaluator's solver gives {exact:?}"
+    );
     (!alike(exact.into(), stepped.into(), STEP_ERROR)).then(|| Level::Warning.of("long step", message))
 }
 
-fn alike(a: f64, b: f64, share: f64) -> bool {
-    (a - b).abs() <= share * a.abs().max(b.abs())
+fn alike(a: f64, b: f64, fraction: f64) -> bool {
+    (a - b).abs() <= fraction * a.abs().max(b.abs())
 }
 
 fn stiffness(problem: &Problem, evaluations: u64) -> Option<Finding> {

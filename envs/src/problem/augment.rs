@@ -1,11 +1,11 @@
-//! An uncertain problem as one that can be solved: at its nominal values, or with its sources of chance as states.
+//! An uncertain problem as one that can be solved: at its nominal values, or with its random variables as states.
 
 use odegym_symbolic::expr::{Expr, Printer, substitute};
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
-use super::scales::Spread;
-use super::uncertainty::{Chance, Distribution, Uncertainty};
+use super::scales::Scale;
+use super::uncertainty::{Distribution, RandomVariable, Uncertainty};
 use super::{Problem, State, Variable};
 use crate::random::Stream;
 
@@ -34,11 +34,11 @@ impl Problem {
         }
     }
 
-    /// The problem with each source of chance as a further state, after its own. [`Problem::draw`] sets those.
+    /// The problem with each random variable as a further state, after its own. [`Problem::draw`] sets those.
     ///
     /// Its measurements include the sensors' errors, and its equations see the controls as the actuators apply them.
-    pub fn realized(&self) -> Self {
-        let mut realized = Self { uncertainty: Uncertainty::default(), ..self.clone() };
+    pub fn augmented(&self) -> Self {
+        let mut augmented = Self { uncertainty: Uncertainty::default(), ..self.clone() };
         let applied = self.controls.iter().map(|control| {
             let (name, asked) = (&control.variable.name, &control.variable.symbol);
             let error = self.uncertainty.actuators.iter().find(|(known, _)| known == name);
@@ -46,37 +46,37 @@ impl Problem {
         });
         let applied: Vec<Expr> = applied.collect();
         if !self.uncertainty.actuators.is_empty() {
-            realized.rewrite(|expressions| substitute(expressions, &self.control_symbols(), &applied));
+            augmented.rewrite(|expressions| substitute(expressions, &self.control_symbols(), &applied));
         }
-        realized.measurements.iter_mut().for_each(|(name, value)| *value = self.uncertainty.sensed(name, value));
-        for Chance { symbol, nominal, .. } in &self.uncertainty.chances {
+        augmented.measurements.iter_mut().for_each(|(name, value)| *value = self.uncertainty.sensed(name, value));
+        for RandomVariable { symbol, nominal, .. } in &self.uncertainty.variables {
             let name = Printer::default().text(symbol);
             let variable = Variable { name, symbol: symbol.clone(), label: String::new(), unit: String::new() };
-            realized.states.push(State { variable, rate: 0.0.into(), positive: false });
-            realized.starts.0.push([*nominal; 2]);
-            realized.scales.states.push(Spread { centre: *nominal, width: 1.0, size: 1.0, modest: 1.0 });
+            augmented.states.push(State { variable, rate: 0.0.into(), positive: false });
+            augmented.starts.0.push([*nominal; 2]);
+            augmented.scales.states.push(Scale { centre: *nominal, width: 1.0, size: 1.0, nominal: 1.0 });
         }
-        realized
+        augmented
     }
 
-    /// Sets the further states of [`Problem::realized`] for interval `step`, in one lane for each of `seeds`.
+    /// Sets the further states of [`Problem::augmented`] for interval `step`, in one member for each of `seeds`.
     ///
     /// `states` begins with the problem's own, and after the first interval it holds the last draws.
     pub fn draw(&self, step: usize, seeds: &[u64], states: &mut [f64]) {
         let rows = states[self.states.len() * seeds.len()..].chunks_exact_mut(seeds.len());
-        for (row, chance) in rows.zip(&self.uncertainty.chances) {
+        for (row, variable) in rows.zip(&self.uncertainty.variables) {
             for (value, &seed) in row.iter_mut().zip(seeds) {
-                let generator = || Stream::Noise.generator(&[seed ^ chance.stream, step as u64]);
-                match chance.distribution {
+                let generator = || Stream::Noise.generator(&[seed ^ variable.stream, step as u64]);
+                match variable.distribution {
                     Distribution::Uniform([low, high]) if step == 0 => {
                         *value = low + (high - low) * generator().random::<f64>()
                     }
                     Distribution::Uniform(_) => {}
                     // The exact step of a stationary Ornstein–Uhlenbeck process.
                     Distribution::Normal { memory } => {
-                        let kept = if step == 0 { 0.0 } else { (-self.interval() / memory).exp() };
-                        *value =
-                            kept * *value + (1.0 - kept * kept).sqrt() * generator().sample::<f64, _>(StandardNormal);
+                        let correlation = if step == 0 { 0.0 } else { (-self.interval() / memory).exp() };
+                        *value = correlation * *value
+                            + (1.0 - correlation * correlation).sqrt() * generator().sample::<f64, _>(StandardNormal);
                     }
                 }
             }

@@ -1,4 +1,4 @@
-//! Taking one lane across a span with the library's solver, and saying why if that fails.
+//! Taking one member across a span with the library's solver, and saying why if that fails.
 
 use std::ops::Range;
 
@@ -8,20 +8,20 @@ use super::library::{NewtonMatrix, Ode, values, vector};
 use super::rates::Rates;
 use super::track::{FRACTIONS, Track};
 use crate::scheme::Scheme;
-use crate::stepping::{Cause, SolveError, first_fault, share_of_steps, worst_row};
+use crate::stepping::{Cause, SolveError, first_fault, step_allowance, worst_row};
 
 /// However short a span is, it may try this many steps. Each costs about a sixth of an explicit step's evaluations.
 const MIN_STEP_LIMIT: usize = 30_000;
-/// A lane that has taken this many negligible steps, each after meeting an undefined rate, is stuck at their edge.
+/// A member that has taken this many negligible steps, each after meeting an undefined rate, is stuck at their edge.
 const MOST_CRAWLS: usize = 1_000;
-/// These formulas keep the error that they estimate, while the explicit pair keeps a far smaller one. This share of the
+/// These formulas keep the error that they estimate, while the explicit pair keeps a far smaller one. This fraction of the
 /// tolerances makes the results about as accurate.
-const TOLERANCE_SHARE: f64 = 0.25;
+const TOLERANCE_FRACTION: f64 = 0.25;
 /// Below this relative tolerance, the error estimate is mostly rounding.
 const FINEST_TOLERANCE: f64 = 1e-14;
 
-/// One lane on its way across a span.
-pub(super) struct Lane<'a> {
+/// One member on its way across a span.
+pub(super) struct Member<'a> {
     scheme: &'a Scheme,
     /// What is left of the span.
     span: Range<f64>,
@@ -32,7 +32,7 @@ pub(super) struct Lane<'a> {
     steps_left: usize,
 }
 
-impl<'a> Lane<'a> {
+impl<'a> Member<'a> {
     pub fn new(
         scheme: &'a Scheme,
         span: Range<f64>,
@@ -41,7 +41,7 @@ impl<'a> Lane<'a> {
         interpolated: bool,
     ) -> Self {
         track.clear();
-        let steps_left = MIN_STEP_LIMIT.max(share_of_steps(scheme, &span));
+        let steps_left = MIN_STEP_LIMIT.max(step_allowance(scheme, &span));
         Self { scheme, span, rows, track, interpolated, absolute: scheme.absolute.clone(), steps_left }
     }
 
@@ -115,10 +115,10 @@ impl<'a> Lane<'a> {
         let slopes = self.slopes(rates)?;
         let first_step = self.first_step(rates, &slopes);
         // The library takes the mean over rows, and we the sum: quiet rows must not loosen the control of the others.
-        let share = TOLERANCE_SHARE / (self.rows.len() as f64).sqrt();
-        let absolute = self.absolute.iter().map(|absolute| share * absolute).collect();
+        let fraction = TOLERANCE_FRACTION / (self.rows.len() as f64).sqrt();
+        let absolute = self.absolute.iter().map(|absolute| fraction * absolute).collect();
         let ode = Ode::new(self.scheme, rates, self.span.clone(), self.rows);
-        let problem = ode.into_problem(FINEST_TOLERANCE.max(share * self.scheme.relative), absolute, first_step);
+        let problem = ode.into_problem(FINEST_TOLERANCE.max(fraction * self.scheme.relative), absolute, first_step);
         let mut solver = BdfState::new_without_initialise(&problem)
             .and_then(|state| Bdf::<_, _>::new(&problem, state, NewtonMatrix::default()))
             .expect("the state has the problem's own size");
