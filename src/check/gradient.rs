@@ -6,6 +6,7 @@ use odegym_agents::adjoint::{AdjointAgent, Coefficients, Loss};
 use odegym_envs::problem::{Probe, Problem, SolverSettings};
 use odegym_envs::random::Stream;
 use odegym_nn::length;
+use odegym_ode::finite_differences;
 
 use super::finding::{Finding, Level};
 
@@ -43,12 +44,18 @@ pub(super) fn finding(problem: &Problem) -> Option<Finding> {
             "the gradient is {norm:.0e} times the objective's size, as in chaos; try `adjoint.window`"
         ));
     }
-    let mut along = |step: f64| {
+    let mut along = |step: &[f64], loss: &mut [f64]| {
         let moved: Vec<f64> =
-            theta.iter().zip(&here.gradient).map(|(weight, part)| weight + step * part / norm).collect();
-        evaluate(&moved).map_or(f64::NAN, |there| there.cost + there.penalty)
+            theta.iter().zip(&here.gradient).map(|(weight, part)| weight + step[0] * part / norm).collect();
+        loss[0] = evaluate(&moved).map_or(f64::NAN, |there| there.cost + there.penalty);
     };
-    let mut differences = STEPS.into_iter().map(|step| (along(step) - along(-step)) / (2.0 * step));
+    let mut differences = STEPS.into_iter().map(|step| {
+        let mut sides = [0.0; 2];
+        for (side, step) in sides.chunks_mut(1).zip([step, -step]) {
+            finite_differences(&[0.0], &[here.cost + here.penalty], |_, _| step, &mut along, side);
+        }
+        sides[0].midpoint(sides[1])
+    });
     let first = differences.next()?;
     if std::iter::once(first).chain(differences).any(|difference| (difference - norm).abs() <= AGREEMENT * norm) {
         return None;

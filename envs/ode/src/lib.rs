@@ -3,6 +3,7 @@
 //! A solve carries *rows*: first the states, then integrals that no rate depends on, such as a cost.
 
 mod adjoint;
+mod differences;
 mod explicit;
 mod implicit;
 mod scheme;
@@ -12,6 +13,7 @@ mod system;
 mod tableau;
 
 pub use adjoint::{Adjoint, AdjointMethod, Path};
+pub use differences::finite_differences;
 pub use scheme::{Method, Scheme};
 pub use solver::{HeldSolver, Solver};
 pub use stepping::{Bundle, Cause, MAX_STEPS, SolveError, Step};

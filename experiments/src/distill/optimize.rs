@@ -6,6 +6,7 @@ use std::convert::Infallible;
 use basin::{
     CmaEs, CostFunction, DenseMatrix, Executor, Jacobian, LevenbergMarquardt, PointState, PopulationProgress, Residual,
 };
+use odegym_ode::finite_differences;
 
 const FIT_ITERATIONS: u64 = 25;
 /// The step of the finite differences. Parameters are standardised, so one size suits all.
@@ -27,13 +28,16 @@ impl<F: Fn(&[f64]) -> Vec<f64>> Jacobian for Residuals<F> {
     type Jacobian = DenseMatrix;
 
     fn jacobian(&self, point: &Vec<f64>) -> Result<DenseMatrix, Infallible> {
-        let nudged = |index: usize| {
-            let mut point = point.clone();
-            point[index] += DIFFERENCE;
-            self.0(&point)
-        };
-        let (here, columns) = (self.0(point), (0..point.len()).map(nudged).collect::<Vec<_>>());
-        Ok(DenseMatrix::from_fn(here.len(), point.len(), |row, column| (columns[column][row] - here[row]) / DIFFERENCE))
+        let here = self.0(point);
+        let mut columns = vec![0.0; here.len() * point.len()];
+        finite_differences(
+            point,
+            &here,
+            |_, _| DIFFERENCE,
+            |point, out| out.copy_from_slice(&self.0(point)),
+            &mut columns,
+        );
+        Ok(DenseMatrix::from_fn(here.len(), point.len(), |row, column| columns[column * here.len() + row]))
     }
 }
 

@@ -4,6 +4,7 @@ use odegym_symbolic::batch::{of_member, set_member};
 use odegym_symbolic::expr::{Expr, pull_back};
 use odegym_symbolic::kernel::Kernel;
 
+use crate::differences::finite_differences;
 use crate::scheme::Scheme;
 use crate::stepping::Bundle;
 use crate::system::{Equations, System};
@@ -157,17 +158,14 @@ impl Rates for (&mut Differenced, &mut dyn System) {
 
     fn jacobian(&mut self, time: f64, states: &[f64], columns: &mut [f64]) {
         let Differenced { small, points, unmoved, evaluations } = self.0;
-        points.place(time, states);
-        set_member(unmoved, 0, 1, points.evaluate(self.1));
-        for (row, (column, &state)) in columns.chunks_exact_mut(unmoved.len()).zip(states).enumerate() {
-            // Moving away from zero keeps a root or a logarithm defined.
-            let moved = state + (f64::EPSILON.sqrt() * state.abs().max(small[row])).copysign(state + 0.0);
-            let index = row * points.time.len() + points.member;
-            points.states[index] = moved;
-            let differences = points.evaluate(self.1).zip(&*unmoved).map(|(rate, unmoved)| rate - unmoved);
-            set_member(column, 0, 1, differences.map(|difference| difference / (moved - state)));
-            points.states[index] = state;
-        }
+        let mut rates_at = |states: &[f64], rates: &mut [f64]| {
+            points.place(time, states);
+            set_member(rates, 0, 1, points.evaluate(self.1));
+        };
+        rates_at(states, unmoved);
+        // Moving away from zero keeps a root or a logarithm defined.
+        let step = |row: usize, state: f64| (f64::EPSILON.sqrt() * state.abs().max(small[row])).copysign(state + 0.0);
+        finite_differences(states, unmoved, step, rates_at, columns);
         *evaluations += 1 + states.len() as u64;
     }
 }
