@@ -1,7 +1,8 @@
-//! What the agents that learn have in common.
+//! What agents have in common.
 
 pub(crate) mod checkpoint;
 pub(crate) mod features;
+pub mod search;
 pub(crate) mod selection;
 
 use odegym_envs::input::{InputError, Item};

@@ -7,7 +7,7 @@ use odegym_envs::problem::{Control, Problem};
 use odegym_envs::statistics::{mean, order_statistic, sorted};
 
 use super::form::{Form, Link, Term};
-use super::optimize::least_squares;
+use super::least_squares::least_squares;
 use super::samples::Samples;
 
 /// The most terms in one control's formula, before two logarithms are tied.

@@ -6,7 +6,7 @@
 
 mod fit;
 mod form;
-mod optimize;
+mod least_squares;
 mod samples;
 mod template;
 mod tune;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use odegym_agents::training::search::search;
 use odegym_envs::evaluation::{Rank, Score, Scorer};
 use odegym_envs::problem::{FEASIBILITY_TOLERANCE, Problem};
 use odegym_envs::random::Stream;
@@ -10,7 +11,6 @@ use odegym_envs::task::Task;
 use odegym_symbolic::number::rounded;
 
 use super::form::Form;
-use super::optimize::search;
 use super::template::Template;
 
 /// The fraction of the objective that rounding all the constants may cost.
@@ -46,7 +46,7 @@ impl Tuner {
             let mut values = start.iter().zip(&steps).zip(moves).map(|((start, step), moved)| start + step * moved);
             forms.iter().map(|form| form.with(&mut values)).collect()
         };
-        moved(&search(start.len(), rollouts, |moves| self.rank(&template_of(&moved(moves))).as_number()))
+        moved(&search(start.len(), rollouts, 0, |moves| self.rank(&template_of(&moved(moves))).as_number()))
     }
 
     /// Tunes constants of unknown meaning. Each is scaled, and so keeps its sign.
@@ -55,7 +55,7 @@ impl Tuner {
             formulas: template.formulas.clone(),
             constants: template.constants.iter().zip(moves).map(|(value, by)| value * (0.2 * by).exp()).collect(),
         };
-        moved(&search(template.constants.len(), rollouts, |moves| self.rank(&moved(moves)).as_number()))
+        moved(&search(template.constants.len(), rollouts, 0, |moves| self.rank(&moved(moves)).as_number()))
     }
 
     /// Gives each constant in turn the fewest digits that keep the law almost as good.
