@@ -43,10 +43,10 @@ impl Planner {
     /// reach it. A state that ran away in the probe rollouts may grow under the best controls too, or be held near its nominal scale.
     pub fn each(settings: &Oracle, problem: &Arc<Problem>) -> impl Iterator<Item = Self> {
         let logarithmic = problem.states.iter().any(|state| state.positive).then(|| (problem.clone(), true));
-        let held_down = problem.scales.states.iter().any(has_run_away).then(|| {
+        let held_down = problem.scales.states.iter().any(Scale::has_run_away).then(|| {
             let mut problem = Problem::clone(problem);
             problem.scales.objective = problem.scales.nominal_objective;
-            for scale in problem.scales.states.iter_mut().filter(|scale| has_run_away(scale)) {
+            for scale in problem.scales.states.iter_mut().filter(|scale| scale.has_run_away()) {
                 *scale = Scale { centre: 0.0, width: scale.nominal, size: scale.nominal, ..*scale };
             }
             (Arc::new(problem), false)
@@ -194,11 +194,6 @@ impl Planner {
     pub fn controls(&self, plan: &Plan, step: usize) -> Vec<f64> {
         plan.controls_at(&self.model, step as f64).collect()
     }
-}
-
-/// Whether a state's scale is so wide that errors on its scale say nothing of a well-controlled state.
-fn has_run_away(scale: &Scale) -> bool {
-    scale.width > 100.0 * scale.nominal
 }
 
 /// The first guess keeps every control midway, the second lets it rise across its range, and the third lets it fall. Each

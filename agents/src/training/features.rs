@@ -8,8 +8,6 @@ use odegym_symbolic::expr::{Expr, Node, Op, Printer, operands_first};
 
 use crate::policy::Encoder;
 
-/// A measurement has run away if its typical size is this many times its nominal one.
-const RUNAWAY: f64 = 100.0;
 /// The logarithm of a positive state tells values apart down to this fraction of its typical size.
 const LOG_FLOOR: f64 = 1e-6;
 /// Time is magnified by this factor, so that an untrained network can already switch within a part of the horizon.
@@ -29,7 +27,7 @@ pub(crate) fn encoder(task: &Task) -> Encoder {
     });
     // On the scale of a measurement that ran away in the probe rollouts, a well-controlled one would not be seen to move.
     let magnified = measured()
-        .filter(|(_, scale)| scale.size > RUNAWAY * scale.nominal)
+        .filter(|(_, scale)| scale.has_run_away())
         .map(|(name, scale)| (format!("tanh({name} / {:e})", scale.nominal), 0.0, 0.5));
     let logarithms = measured()
         .filter(|(name, _)| is_positive(name))

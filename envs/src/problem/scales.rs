@@ -36,6 +36,11 @@ pub(super) struct Samples {
 }
 
 impl Scale {
+    /// Whether it grew so far in the probe rollouts that its size says nothing of a well-controlled one.
+    pub fn has_run_away(&self) -> bool {
+        self.size > 100.0 * self.nominal
+    }
+
     pub(super) fn of(Samples { values, firsts }: &Samples) -> Self {
         let finite = sorted(values.iter().copied().filter(|value| value.is_finite()));
         let upper_quartile = |values: Vec<f64>| order_statistic(&sorted(values), 0.75);
