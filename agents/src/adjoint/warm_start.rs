@@ -2,7 +2,7 @@
 
 use odegym_envs::evaluation::{Score, Scorer, Work};
 use odegym_envs::policy::{Interface, Profile};
-use odegym_envs::problem::{Goal, Objective, Problem, Starts};
+use odegym_envs::problem::{Goal, Objective, Problem, Starts, random_profile};
 use odegym_envs::random::{Generator, Stream};
 use odegym_envs::simulator::{Accuracy, SimulationError};
 use odegym_envs::task::Task;
@@ -140,12 +140,14 @@ fn imitation(problem: &Problem, reference: &Profile, steps: usize) -> Problem {
 fn best_random_profile(training: &mut Training, start: &[f64]) -> Result<Profile, TrainError> {
     let (problem, task) = (training.problem, Task::Problem(training.problem.clone()));
     let mut scorer = Scorer::new(&task, Accuracy::Training, Stream::Training, 1, Some(Starts::at(start)));
-    let (mut generator, mut best) = (Stream::Agent.generator(&[training.seed, 1]), None::<(Score, Profile)>);
+    let mut best = None::<(Score, Profile)>;
     for number in 0..PROFILES {
         let pieces = 1 + number % MOST_PIECES;
         let times = (0..=pieces).map(|knot| problem.horizon * knot as f64 / pieces as f64).collect();
-        let bounds = problem.controls.iter().cycle().take((pieces + 1) * problem.controls.len());
-        let values = bounds.map(|control| generator.random_range(control.min..control.max)).collect();
+        let generator = Stream::Agent.generator(&[training.seed, 1, number as u64]);
+        let fractions = random_profile(generator, problem.controls.len(), 1, 1).take(pieces + 1).flatten();
+        let values =
+            fractions.zip(problem.controls.iter().cycle()).map(|(drawn, control)| control.at_fraction(drawn)).collect();
         let profile = Profile::new(Interface::new(&task, false), times, values).map_err(TrainError::Failed)?;
         if let Ok(score) = scorer.score(&profile)
             && best.as_ref().is_none_or(|(best, _)| score.beats(best, problem.objective.goal))
