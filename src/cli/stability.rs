@@ -4,6 +4,7 @@ use clap::Args;
 use odegym_envs::input::{InputError, Place};
 use odegym_experiments::judge;
 use odegym_experiments::stability::{self, Outcome, Plan, Times};
+use odegym_symbolic::number::significant;
 use serde_json::{Value, json};
 
 use super::options::{ClosedLoop, Loaded};
@@ -87,11 +88,7 @@ impl Stability {
 type Varied<'a> = Option<(&'a str, f64)>;
 
 fn case_text(varied: Varied, plan: &Plan, outcome: &Outcome) -> String {
-    let number = |&value: &f64| match value.abs() {
-        0.0 => "0".into(),
-        size @ 0.01..1e5 => format!("{value:.*}", (3.0 - size.log10().floor()).max(0.0) as usize),
-        _ => format!("{value:.3e}"),
-    };
+    let number = |&value: &f64| significant(value, 4);
     let row = |label: String, cells: Vec<String>| [vec![label], cells].concat();
     let mut rows = vec![row("t".into(), outcome.times.iter().map(|&time| (time as f32).to_string()).collect())];
     for series in &outcome.series {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use odegym_agents::AGENTS;
 use odegym_agents::agent::Barrier;
 use odegym_agents::policy::load_policy;
-use odegym_envs::evaluation::{Score, Trajectory, Work};
+use odegym_envs::evaluation::{Rank, Score, Trajectory, Work};
 use odegym_envs::input::InputError;
 use odegym_envs::policy::Policy;
 use odegym_envs::problem::Problem;
@@ -225,14 +225,13 @@ impl Record {
     }
 }
 
-/// The best of some runs of one agent on one problem, by the ends of their learning curves: feasible first, then by
-/// objective. With random starts, choosing by the final scores would flatter the one chosen.
+/// The best of some runs of one agent on one problem, by the ends of their learning curves. With random starts, choosing by the final scores would flatter the one chosen.
 pub fn best_on_validation<'a>(runs: impl IntoIterator<Item = &'a Record>) -> Option<&'a Record> {
     let ranked = runs.into_iter().filter(|run| run.outcome.score().is_some()).filter_map(|run| {
         let last = run.curve().ok()?.pop()?;
-        Some((!last.feasible, run.spec.goal.cost_sign() * last.objective?, run))
+        Some((Rank::new(last.feasible, run.spec.goal.cost_sign() * last.objective?, last.violation?), run))
     });
-    ranked.min_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1))).map(|(.., run)| run)
+    ranked.min_by(|a, b| a.0.compare(b.0)).map(|(.., run)| run)
 }
 
 /// The folders of the runs in an experiment's folder, finished or not, in order of their paths.
