@@ -38,7 +38,7 @@ fn each_waste_of_a_run_is_found_and_named() {
     let scratch = Scratch::new();
     for (changes, level, check, words) in [
         ("states.x.rate=9+u+x^2", "fault", "blow-up", "the state `x` blows up at t = 0."),
-        ("states.x.rate=3*u*x^2", "warning", "blow-up", "of 12 trials"),
+        ("states.x.rate=3*u*x^2", "warning", "blow-up", "of 12 probe rollouts"),
         ("states.x.rate=u+log(x-0.7)", "fault", "undefined", "`log(x - 0.7)`, where x = 0.5"),
         ("observation.features=['log(x)']", "fault", "undefined", "the feature `log(x)` is NaN"),
         ("controls.v={min=0,max=1} states.y={start=0,rate='v'}", "fault", "idle control", "`v` reaches neither"),
