@@ -7,7 +7,8 @@
 //! |---|---|
 //! | [`random`], [`statistics`], [`workers`] | Seeds, quantiles and moments, and threads |
 //! | [`input`] | TOML files and overrides, with errors that point at their place |
-//! | [`problem`] | Problems: their files, their uncertainty, their scales, and the loop over an episode |
+//! | [`problem`] | Problems: their files, their uncertainty and their scales |
+//! | [`hybrid`] | A problem's switches and narrow features, and the loop over an episode. The scales are found with it |
 //! | [`simulator`] | Episodes of a problem under held or continuous control |
 //! | [`mod@env`] | The step/reset interface |
 //! | [`task`], [`policy`] | What an agent is given, and what it returns |
@@ -20,6 +21,7 @@
 
 pub mod env;
 pub mod evaluation;
+pub mod hybrid;
 pub mod input;
 pub mod policy;
 pub mod problem;

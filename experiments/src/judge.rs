@@ -36,7 +36,7 @@ pub fn evaluation(task: &Task, episodes: usize, starts: Option<Starts>) -> Score
 
 /// The evaluator of learning curves. Its starts are not those of the final score.
 pub fn validation(task: &Task) -> Scorer {
-    Scorer::new(task, Accuracy::Evaluation, Stream::Validation, CURVE_EPISODES, None)
+    Scorer::new(task, Accuracy::Evaluation, Stream::Validation, CURVE_EPISODES, None).unconfirmed()
 }
 
 /// The evaluator's episode number `episode` under `policy`, with `samples` times in each control interval.

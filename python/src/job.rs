@@ -117,4 +117,8 @@ impl Feedback for Stoppable<'_, Box<dyn Feedback + '_>> {
     fn failure(&self) -> Option<String> {
         self.0.failure()
     }
+
+    fn form(&self) -> odegym::envs::simulator::Form<'_> {
+        self.0.form()
+    }
 }

@@ -60,7 +60,5 @@ pub(super) fn finding(problem: &Problem) -> Option<Finding> {
     if std::iter::once(first).chain(differences).any(|difference| (difference - norm).abs() <= AGREEMENT * norm) {
         return None;
     }
-    warning(format!(
-        "the adjoint gives the derivative {norm:.3e} and finite differences give {first:.3e}; gradients do not see a jump that depends on a state"
-    ))
+    warning(format!("the adjoint gives the derivative {norm:.3e} and finite differences give {first:.3e}"))
 }

@@ -22,7 +22,7 @@ pub fn check(uncertain: &Problem) -> Vec<Finding> {
         Level::Fault
             .of("idle control", format!("`{name}` reaches neither the objective nor a constraint through any equation"))
     };
-    let mut findings: Vec<Finding> = idle.iter().map(unused).chain(instant_controls(&problem)).collect();
+    let mut findings: Vec<Finding> = idle.iter().map(unused).collect();
     findings.extend(point::broken_starts(&problem));
     // What is undefined at the start would only be found again by every other check.
     match point::undefined_start(&problem) {
@@ -49,13 +49,4 @@ fn controls_without_a_path(problem: &Problem) -> Vec<usize> {
             states.extract_if(.., |state| reached.contains(&state.variable.symbol)).map(|state| &state.rate).collect();
     }
     (0..problem.controls.len()).filter(|&index| !reached.contains(&problem.controls[index].variable.symbol)).collect()
-}
-
-fn instant_controls(problem: &Problem) -> Option<Finding> {
-    let at_instants = &problem.objective.per_step + &problem.objective.terminal;
-    (!problem.sampled && at_instants.depends_on(&problem.control_symbols())).then(|| {
-        let message = "a control in `per_step` or `final` counts at one instant only, which a continuous policy can exploit; \
-                       move it to `running`, or set `feedback = \"sampled\"`";
-        Level::Warning.of("instant control", message.into())
-    })
 }

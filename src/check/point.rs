@@ -1,11 +1,10 @@
 //! Looking at the equations at single points, one operation at a time, so that a fault can be named.
 
-use std::collections::HashMap;
-
 use odegym_agents::policy::Encoder;
 use odegym_envs::problem::{FEASIBILITY_TOLERANCE, Probe, Problem};
 use odegym_envs::task::Task;
-use odegym_symbolic::expr::{Expr, Node, Op, Printer, operands_first};
+use odegym_symbolic::expr::{Expr, Node, Op, Printer, operands_first, values};
+use rustc_hash::FxHashMap;
 
 use super::finding::{Finding, Level};
 
@@ -51,45 +50,23 @@ impl<'a> Quantities<'a> {
         }
     }
 
-    fn values(&self, time: f64, states: &[f64], controls: &[f64]) -> HashMap<&Expr, f64> {
-        let problem = self.problem;
-        let variables = problem
-            .states
-            .iter()
-            .map(|state| &state.variable)
-            .chain(problem.controls.iter().map(|control| &control.variable));
-        let given = variables
-            .map(|variable| &variable.symbol)
-            .zip(states[..problem.states.len()].iter().chain(controls).copied());
-        let mut values: HashMap<&Expr, f64> = given.chain([(&problem.time, time)]).collect();
-        for expr in operands_first(self.named.iter().map(|(_, expr)| expr)) {
-            let value = match expr.node() {
-                Node::Number(value) => *value,
-                Node::Symbol(_) => continue,
-                Node::Apply(op, operands) => {
-                    op.evaluate(std::array::from_fn(|at| operands.get(at).map_or(0.0, |operand| values[operand])))
-                }
-            };
-            values.insert(expr, value);
-        }
-        values
+    fn values(&self, time: f64, states: &[f64], controls: &[f64]) -> FxHashMap<Expr, f64> {
+        let roots: Vec<Expr> = self.named.iter().map(|(_, expr)| expr.clone()).collect();
+        values(&roots, &self.problem.symbols(), &[&[time], &states[..self.problem.states.len()], controls].concat())
     }
 
     /// The first quantity that is not finite at a point, and the operation in it that is at fault.
     pub fn undefined(&self, time: f64, states: &[f64], controls: &[f64]) -> Option<String> {
         let values = self.values(time, states, controls);
         let (name, quantity) = self.named.iter().find(|(_, expr)| !values[expr].is_finite())?;
-        let cause = |expr: &&Expr| {
+        let cause = |expr: &Expr| {
             let counted = match expr.node() {
                 Node::Apply(Op::If, operands) if values[&operands[0]] == 0.0 => &operands[2..],
                 _ => expr.operands(),
             };
-            counted
-                .iter()
-                .find(|operand| !values[operand].is_finite())
-                .map(|operand| *values.get_key_value(operand).expect("it has a value").0)
+            counted.iter().find(|operand| !values[operand].is_finite()).cloned()
         };
-        let culprit = std::iter::successors(Some(quantity), cause).last()?;
+        let culprit = &std::iter::successors(Some(quantity.clone()), cause).last()?;
         let printer = self.problem.printer();
         let (whole, place) = (Printer::rounding(), self.place(culprit, &values));
         let text = if operands_first([culprit]).len() < 20 { whole.text(culprit) } else { printer.text(culprit) };
@@ -97,7 +74,7 @@ impl<'a> Quantities<'a> {
     }
 
     /// The values of the variables in `expr`.
-    fn place(&self, expr: &Expr, values: &HashMap<&Expr, f64>) -> String {
+    fn place(&self, expr: &Expr, values: &FxHashMap<Expr, f64>) -> String {
         let printer = Printer::rounding();
         let symbols = operands_first([expr])
             .into_iter()
@@ -112,7 +89,7 @@ impl<'a> Quantities<'a> {
 
 /// The lowest start, the highest, and some between.
 fn starts(problem: &Problem) -> impl Iterator<Item = Vec<f64>> {
-    let corners = [0, 1].map(|end| problem.starts.0.iter().map(|range| range[end]).collect());
+    let corners = [0, 1].map(|end| problem.starts.ranges.iter().map(|range| range[end]).collect());
     let drawn = (0..STARTS).map(|number| Probe::new(problem, number).start());
     corners.into_iter().chain(drawn).take(if problem.starts.are_random() { usize::MAX } else { 1 })
 }

@@ -173,13 +173,14 @@ fn alike(a: f64, b: f64, fraction: f64) -> bool {
 
 fn stiffness(problem: &Problem, evaluations: u64) -> Option<Finding> {
     const CAUSES: &str = "the equations are stiff, oscillate fast or chatter";
-    const IMPLICIT: &str = "the implicit solver is used, which suits stiff equations and is slower on others";
+    const IMPLICIT: &str =
+        "the implicit solver takes most of the steps; it suits stiff equations, and is slower on others";
     match problem.solver.method {
-        Method::Adaptive if evaluations > MANY_EVALUATIONS => {
+        _ if problem.solver.stiff => Some(Level::Note.of("stiffness", IMPLICIT.into())),
+        Method::Adaptive | Method::Explicit if evaluations > MANY_EVALUATIONS => {
             let slow = format!("a control interval takes {evaluations} evaluations, so training is slow: {CAUSES}");
             Some(Level::Warning.of("stiffness", slow))
         }
-        Method::Implicit => Some(Level::Note.of("stiffness", IMPLICIT.into())),
         _ => None,
     }
 }

@@ -56,7 +56,7 @@ impl Distill {
         notes.extend(retuned.is_some().then_some(COUNTING_GIVEN));
         let mut shown = laws.iter().chain(retuned.iter().map(|law| &law.before));
         if !problem.sampled && shown.any(|candidate| candidate.law.jumps()) {
-            notes.push("A law that can jump is held for each control interval.");
+            notes.push("A law that can jump as the states move is held for each control interval.");
         }
 
         let describe = |candidate: &Candidate| {

@@ -23,7 +23,7 @@ fn the_oracle_agrees_with_casadi() {
     let (optima, mut compared) = (optima(), 0);
     for problem in problems().map(Arc::new) {
         let Some(reference) = optima[&problem.name]["continuous"].as_f64() else { continue };
-        let middle: Vec<f64> = problem.starts.0.iter().map(|[low, high]| (low + high) / 2.0).collect();
+        let middle: Vec<f64> = problem.starts.ranges.iter().map(|[low, high]| (low + high) / 2.0).collect();
         let solution = Oracle::default().solve(&problem, &middle, 0);
         if problem.tags.iter().any(|tag| tag == "threshold reward") {
             assert!(solution.unwrap_err().to_string().contains("threshold"));

@@ -57,7 +57,7 @@ fn a_constant_release_eliminates_the_population_only_above_the_critical_rate() {
     assert_near(critical, 163_540.6, 1e-6);
 
     let mut starts = problem.starts.clone();
-    starts.0 = EQUILIBRIUM.iter().chain(&[0.0]).map(|&value| [value; 2]).collect();
+    starts.ranges = EQUILIBRIUM.iter().chain(&[0.0]).map(|&value| [value; 2]).collect();
     let watch = vec!["E + M + F".into()];
     let plan = Plan { starts: Some(starts), until: Some(14_000.0), watch, ..Plan::default() };
     let [below, above] =

@@ -44,12 +44,8 @@ impl Flow {
         let values = evaluate(problem, &roots, clock(&inputs[0], &inputs[1], &fraction), &states, &controls);
         let rates: Vec<Expr> = values[..=states.len()].iter().map(|rate| rate * &inputs[1]).collect();
         let settings = problem.solver.tightened(1e-8);
-        let scheme = Scheme {
-            horizon: problem.steps as f64,
-            longest_step: f64::INFINITY,
-            ..problem.scheme(settings, &[problem.scales.objective])
-        };
-        let equations = Equations { time: &fraction, states: &states, held: &inputs, rates: &rates };
+        let scheme = Scheme { horizon: problem.steps as f64, ..problem.scheme(settings, &[problem.scales.objective]) };
+        let equations = Equations { time: &fraction, states: &states, held: &inputs, rates: &rates, watched: &[] };
         Self {
             solver: HeldSolver::new(scheme.clone(), &equations, false),
             observe: Kernel::new(&[&[fraction], &states, &inputs], &[&rates[states.len()..], &values[rates.len()..]]),

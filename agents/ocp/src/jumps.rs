@@ -1,9 +1,8 @@
-//! Finding jumps. The mesh needs an edge at each one in time. One in the objective is hidden from a solver that follows
-//! gradients, which would report a false optimum.
+//! Finding jumps in the objective. They are hidden from a solver that follows gradients, which would report a false optimum.
 
 use odegym_envs::problem::{Objective, Problem};
 use odegym_envs::random::Stream;
-use odegym_symbolic::expr::{Expr, Node, Op, operands_first};
+use odegym_symbolic::expr::{Expr, Op, operands_first};
 use odegym_symbolic::kernel::Kernel;
 use rand::RngExt;
 
@@ -16,27 +15,9 @@ const REACHES: [f64; 3] = [2.0, 20.0, 2000.0];
 /// A step of this fraction of the objective's size along the segment is a jump.
 const JUMP: f64 = 1e-9;
 
-/// The inequalities anywhere in `roots`.
+/// The comparisons and roundings anywhere in `roots`.
 fn switches(roots: &[Expr]) -> impl Iterator<Item = &Expr> {
-    operands_first(roots).into_iter().filter(|node| matches!(node.node(), Node::Apply(Op::Less | Op::LessOrEqual, _)))
-}
-
-/// The positions at which a comparison of time alone, anywhere in `roots`, changes its answer.
-pub(super) fn in_time(problem: &Problem, roots: &[Expr]) -> Vec<f64> {
-    let unknowns = [problem.state_symbols(), problem.control_symbols()].concat();
-    let cells = (8 * problem.steps).max(1024);
-    let edge = |cell: usize| (cell * problem.steps) as f64 / cells as f64;
-    let mut found = Vec::new();
-    for switch in switches(roots).filter(|switch| !switch.depends_on(&unknowns)) {
-        let kernel = Kernel::new(&[std::slice::from_ref(&problem.time)], &[std::slice::from_ref(switch)]);
-        let holds = |position: f64| {
-            let mut answer = [0.0];
-            kernel.run(1, [&[problem.time_after(position)]], [&mut answer]);
-            answer[0] != 0.0
-        };
-        found.extend((0..cells).filter_map(|cell| bisect(holds, edge(cell), edge(cell + 1))).map(|[_, after]| after));
-    }
-    found
+    operands_first(roots).into_iter().filter(|node| node.op().is_some_and(Op::steps))
 }
 
 /// Whether the objective jumps where a comparison of states or controls changes its answer. Random segments are bisected

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
+use odegym_envs::hybrid::switch_times;
 use odegym_envs::problem::{Constraint, Problem, Scale, State};
-use odegym_ode::Method;
 use odegym_symbolic::expr::{Expr, gradient, substitute};
 
-use crate::jumps;
 use crate::mesh::Mesh;
 use crate::radau::Radau;
 use crate::terms::Terms;
@@ -82,8 +81,7 @@ pub(super) fn controls(problem: &Problem, fractions: &[Expr], fraction: &Expr) -
 
 /// `roots` at the given time, states and controls.
 pub(super) fn evaluate(problem: &Problem, roots: &[Expr], time: Expr, states: &[Expr], controls: &[Expr]) -> Vec<Expr> {
-    let symbols = [vec![problem.time.clone()], problem.state_symbols(), problem.control_symbols()].concat();
-    substitute(roots, &symbols, &[&[time], states, controls].concat())
+    substitute(roots, &problem.symbols(), &[&[time], states, controls].concat())
 }
 
 /// Everything about a program that does not depend on its mesh.
@@ -96,7 +94,7 @@ pub(super) struct Model {
     pub limits: Vec<[f64; 2]>,
     /// How far the controls can move each state in the first interval.
     pub reach: Vec<f64>,
-    /// The positions at which the equations jump in time.
+    /// The positions at which the equations switch in time.
     pub jumps: Vec<f64>,
     /// Of (start, duration; the states at each node, the controls at its knots): the running cost, then the defects
     /// and the path constraints at each collocation point.
@@ -126,15 +124,18 @@ impl Model {
         let costs = |cost: &Expr| instant(problem, &coordinates, cost, &[]);
         let constrains = |constraints: Vec<&Constraint>| instant(problem, &coordinates, &0.0.into(), &constraints);
         let (excesses, controls) = (path.iter().map(Constraint::excess).collect(), problem.control_symbols());
+        let (flowing, symbols) =
+            ([problem.rates(), vec![objective.running.clone()], excesses].concat(), problem.symbols());
+        let times = switch_times(problem, &flowing).unwrap_or_default();
         Self {
             problem: problem.clone(),
             held,
             limits,
             reach: reach(problem),
-            jumps: jumps::in_time(problem, &[problem.rates(), vec![objective.running.clone()], excesses].concat()),
+            jumps: times.iter().map(|time| time / problem.interval()).collect(),
             element: element(problem, &coordinates, &radau, held, &general),
             after_new_control: constrains(path.iter().filter(|limit| limit.excess().depends_on(&controls)).collect()),
-            after_jump: constrains(path.iter().filter(|limit| limit.excess().can_jump()).collect()),
+            after_jump: constrains(path.iter().filter(|limit| limit.excess().can_jump_with(&symbols)).collect()),
             per_step: costs(&objective.per_step),
             final_cost: costs(&objective.terminal),
             final_constraints: constrains(problem.final_constraints.iter().collect()),
@@ -172,7 +173,7 @@ fn limits<'a>(problem: &'a Problem, coordinates: &[Coordinate]) -> (Vec<[f64; 2]
 }
 
 fn reach(problem: &Problem) -> Vec<f64> {
-    let start: Vec<Expr> = problem.starts.0.iter().map(|&[low, high]| low.midpoint(high).into()).collect();
+    let start: Vec<Expr> = problem.starts.ranges.iter().map(|&[low, high]| low.midpoint(high).into()).collect();
     let [lowest, highest] = [0.0, 1.0].map(|fraction| {
         let controls = controls(problem, &vec![fraction.into(); problem.controls.len()], &0.0.into());
         evaluate(problem, &problem.rates(), 0.0.into(), &start, &controls)
@@ -183,7 +184,7 @@ fn reach(problem: &Problem) -> Vec<f64> {
 
 /// A stiff state's defect is its error times the number of its time constants in an interval. These weights undo that.
 fn defect_weights(problem: &Problem) -> Vec<f64> {
-    if problem.solver.method != Method::Implicit {
+    if !problem.solver.stiff {
         return vec![1.0; problem.states.len()];
     }
     let own_derivative = |state: &State| gradient(&state.rate, std::slice::from_ref(&state.variable.symbol)).remove(0);

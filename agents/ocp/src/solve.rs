@@ -38,6 +38,7 @@ impl Oracle {
     fn solve_nominal(&self, problem: &Arc<Problem>, start: &[f64], seed: u64) -> Result<Solution, NoOptimum> {
         let evaluator_of = |problem: Arc<Problem>| {
             Scorer::new(&Task::Problem(problem), Accuracy::Evaluation, Stream::Evaluation, 1, Some(Starts::at(start)))
+                .unconfirmed()
         };
         // Collocation converges to the differential equations, never to a fixed scheme's version of them.
         let solver = SolverSettings { defines_problem: false, ..problem.solver };

@@ -1,8 +1,8 @@
 //! The problem with the network in the loop, as a system that can be solved forward and differentiated backward.
 
-use odegym_envs::problem::Problem;
+use odegym_envs::hybrid::{Hybrid, is_sliding};
 use odegym_nn::{Activations, Mlp};
-use odegym_ode::{Differentiable, MAX_STAGES, Path, Step, System};
+use odegym_ode::{Differentiable, MAX_STAGES, Path, Step, Switch, System};
 use odegym_symbolic::expr::{Expr, pull_back, substitute};
 use odegym_symbolic::kernel::Kernel;
 
@@ -24,6 +24,17 @@ pub(super) enum Term {
     IntervalEnd,
     /// The cost and the penalty at the horizon, then the residual of each equality.
     Horizon,
+    /// The margin of each mode, then the other rows that the solver watches.
+    Watched,
+}
+
+/// A moment of the forward solve at which the backward pass must stop.
+#[derive(Clone)]
+pub(super) enum Mark {
+    /// The solver began a span.
+    Span(f64),
+    /// The states reached a switch, at a time that moves with them. There is only one member.
+    Switch { time: f64, before: Vec<f64>, after: Vec<f64>, mode: usize },
 }
 
 #[derive(Clone)]
@@ -43,7 +54,9 @@ struct Slot {
 #[derive(Clone)]
 pub(super) struct ClosedLoop {
     features: BothWays,
-    terms: [BothWays; 3],
+    terms: [BothWays; 4],
+    watched: odegym_ode::Watched,
+    watches_controls: bool,
     /// The numbers of the network's inputs and outputs.
     widths: (usize, usize),
     pub held: bool,
@@ -52,6 +65,7 @@ pub(super) struct ClosedLoop {
     pub coefficients: Vec<f64>,
     /// The steps of the forward solve.
     pub path: Path,
+    pub marks: Vec<Mark>,
     slots: Vec<Slot>,
     /// How many numbers one member adds to a slot.
     pub slot_size: usize,
@@ -62,7 +76,8 @@ pub(super) struct ClosedLoop {
 }
 
 impl ClosedLoop {
-    pub fn new(problem: &Problem, policy: &NetworkPolicy) -> Self {
+    pub fn new(hybrid: &Hybrid, policy: &NetworkPolicy) -> Self {
+        let problem = &hybrid.problem;
         let (time, states, interface) = ([problem.time.clone()], problem.state_symbols(), policy.interface());
         let measurements: Vec<Expr> = problem.measurements.values().cloned().collect();
         let inputs = policy
@@ -107,20 +122,25 @@ impl ClosedLoop {
             &coefficients.objective * (&objective.per_step + &objective.terminal),
             coefficients.penalty(&problem.final_constraints),
         ];
+        let (margins, other_rows) = hybrid.watched_rows.split_at(hybrid.watched.modes);
         let terms = [
             both_ways(&[&problem.rates()[..], &running].concat(), &[]),
             both_ways(&[&coefficients.objective * &objective.per_step, 0.0.into()], &[]),
             both_ways(&last, &residuals),
+            both_ways(margins, other_rows),
         ];
         let [of_features, of_outputs, of_held_outputs, direct, coefficients] = Default::default();
         Self {
             features,
             terms,
+            watched: hybrid.watched,
+            watches_controls: hybrid.watches_controls,
             widths: (inputs.len(), outputs.len()),
             held: interface.hold.is_some(),
             network: Mlp::new(policy.shape(), policy.weights()),
             coefficients,
             path: Path::default(),
+            marks: Vec::new(),
             slots: vec![Slot::default(); FIRST_CACHED],
             slot_size: 1 + states.len() + if interface.hold.is_some() { 0 } else { policy.shape().0.iter().sum() },
             of_features,
@@ -133,6 +153,7 @@ impl ClosedLoop {
     /// Sizes the buffers for `batch` members of `states` states.
     pub fn restart(&mut self, states: usize, batch: usize, coefficients: &Coefficients) {
         self.path.restart(states, batch);
+        self.marks.clear();
         self.coefficients.clear();
         self.coefficients.extend(coefficients.rows().into_iter().flat_map(|weight| std::iter::repeat_n(weight, batch)));
         [OUTSIDE, HELD].into_iter().for_each(|slot| self.slots[slot].time.resize(batch, 0.0));
@@ -157,7 +178,7 @@ impl ClosedLoop {
         self.through_network(HELD, costate, true);
     }
 
-    /// Evaluates a term at the end of an interval.
+    /// Evaluates a term outside the solver.
     pub fn ending(&mut self, term: Term, time: f64, states: &[f64], values: &mut [f64]) {
         self.slots[OUTSIDE].time.fill(time);
         self.evaluate(term, OUTSIDE, states, values);
@@ -166,6 +187,39 @@ impl ClosedLoop {
     /// Pulls back a cotangent of the last [`Self::ending`].
     pub fn pull_back_ending(&mut self, term: Term, cotangents: &[f64], of_states: &mut [f64]) {
         self.differentiate(term, OUTSIDE, cotangents, of_states, true);
+    }
+
+    /// Adds to `costate` the effect of moving a switch's time: the jump in the Hamiltonian, times the derivative of that
+    /// time, which is the margin's derivative over the speed at which the margin ran out. `moment` is a very short time.
+    pub fn pass_switch(
+        &mut self,
+        time: f64,
+        [before, after]: [&[f64]; 2],
+        mode: usize,
+        moment: f64,
+        costate: &mut [f64],
+    ) {
+        let [rates_before, rates_after] = [before, after].map(|states| {
+            let mut rates = vec![0.0; costate.len()];
+            self.ending(Term::Rates, time, states, &mut rates);
+            rates
+        });
+        let changes = rates_after.iter().zip(&rates_before).map(|(after, before)| after - before);
+        let jump: f64 = changes.zip(&*costate).map(|(change, costate)| change * costate).sum();
+        let mut rows = vec![0.0; self.watched.rows()];
+        // The switch itself comes last, since that is where the margin is differentiated.
+        let [earlier, later, _] = [-moment, moment, 0.0].map(|shift| {
+            let states: Vec<f64> = before.iter().zip(&rates_before).map(|(state, rate)| state + shift * rate).collect();
+            self.ending(Term::Watched, time + shift, &states, &mut rows);
+            rows[mode]
+        });
+        let speed = (later - earlier) / (2.0 * moment);
+        if speed < 0.0 {
+            let (mut cotangents, mut of_states) = (vec![0.0; self.watched.modes], vec![0.0; before.len()]);
+            cotangents[mode] = jump / speed;
+            self.pull_back_ending(Term::Watched, &cotangents, &mut of_states);
+            costate.iter_mut().zip(of_states).for_each(|(costate, term)| *costate += term);
+        }
     }
 
     fn act(&mut self, slot: usize) {
@@ -215,6 +269,26 @@ impl System for ClosedLoop {
         }
         time.clone_into(&mut self.slots[slot].time);
         self.evaluate(Term::Rates, slot, states, rates);
+    }
+
+    fn watch(&mut self, time: &[f64], states: &[f64], values: &mut [f64]) {
+        if self.watches_controls {
+            self.slots[OUTSIDE].time.copy_from_slice(time);
+            return self.evaluate(Term::Watched, OUTSIDE, states, values);
+        }
+        let unread = &self.of_outputs;
+        self.terms[Term::Watched as usize].forward.run(
+            time.len(),
+            [time, states, unread, &self.coefficients],
+            [values],
+        );
+    }
+
+    fn switched(&mut self, &Switch { time, before, after, mode }: &Switch) {
+        // Sliding ends where the rates on both sides are alike, so the time of that has no effect.
+        if !is_sliding(before[before.len() - self.watched.modes + mode]) {
+            self.marks.push(Mark::Switch { time: time[0], before: before.into(), after: after.into(), mode });
+        }
     }
 
     fn accepted(&mut self, step: &Step) {

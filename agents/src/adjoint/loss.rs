@@ -4,12 +4,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use odegym_envs::evaluation::Work;
-use odegym_envs::problem::{Dynamics, Problem, Stops};
+use odegym_envs::hybrid::{Acting, Dynamics, Hybrid, Stops};
+use odegym_envs::problem::Problem;
 use odegym_envs::simulator::SimulationError;
 use odegym_envs::workers::Workers;
 use odegym_ode::{Adjoint, AdjointMethod, Bundle, SolveError, Solver};
 
-use super::closed_loop::{ClosedLoop, FIRST_CACHED, Term};
+use super::closed_loop::{ClosedLoop, FIRST_CACHED, Mark, Term};
 use super::penalty::Coefficients;
 use crate::policy::NetworkPolicy;
 
@@ -21,6 +22,8 @@ const MOST_GROUPS: usize = 16;
 const CACHED_NUMBERS: usize = 1 << 20;
 /// The integrals that follow the states: the cost and the penalty.
 const INTEGRALS: usize = 2;
+/// The fraction of the horizon over which the speed of a switching function is measured.
+const MOMENT: f64 = 1e-8;
 
 /// A loss and its gradient, each a mean over the starts.
 #[derive(Clone, Debug, Default)]
@@ -74,14 +77,13 @@ impl Loss {
         coefficients: &Coefficients,
     ) -> Result<Evaluation, SimulationError> {
         let count = seeds.len();
-        let size =
-            count.div_ceil(MOST_GROUPS).next_multiple_of(self.0.original().problem.solver.batch_size(BLOCK_SIZE));
+        let size = count.div_ceil(MOST_GROUPS).next_multiple_of(self.0.original().block);
         let mut groups: Vec<_> =
             (0..count).step_by(size).map(|first| (first..count.min(first + size), Vec::new())).collect();
         let outcome = self.0.for_each(&mut groups, 1, |sweeps, (batch, sums)| {
             sweeps.sum(theta, starts, seeds, batch.clone(), coefficients, sums)
         });
-        outcome.map_err(|error| SimulationError::of_solve(&self.0.original().problem.augmented(), error))?;
+        outcome.map_err(|error| SimulationError::of_solve(&self.0.original().hybrid.problem, error))?;
 
         let mut means = std::mem::take(&mut groups[0].1);
         groups[1..].iter().for_each(|(_, sums)| means.iter_mut().zip(sums).for_each(|(total, sum)| *total += sum));
@@ -98,6 +100,9 @@ impl Loss {
 #[derive(Clone)]
 struct Sweeps {
     problem: Arc<Problem>,
+    hybrid: Arc<Hybrid>,
+    /// How many starts are solved together.
+    block: usize,
     system: ClosedLoop,
     solver: Solver,
     adjoint: Adjoint,
@@ -117,18 +122,25 @@ struct Sweeps {
 
 impl Sweeps {
     fn new(problem: Arc<Problem>, policy: &NetworkPolicy, method: AdjointMethod) -> Self {
-        let augmented = problem.augmented();
-        let system = ClosedLoop::new(&augmented, policy);
-        let scheme = augmented.scheme(problem.solver, &[1.0; INTEGRALS]);
-        let costate_sizes: Vec<f64> = augmented.scales.states.iter().map(|scale| scale.nominal.recip()).collect();
-        // Long steps are safe only if nothing happens at the intervals' ends, and no barrier or pulse could be stepped over.
-        let timed = scheme.longest_step.is_finite() || !problem.uncertainty.is_none();
-        let eventful =
-            system.held || timed || !problem.objective.per_step.is_zero() || !problem.path_constraints.is_empty();
+        let acting = if policy.interface().hold.is_some() { Acting::Held } else { Acting::Consulted };
+        let hybrid =
+            Hybrid::new(&problem, acting, problem.solver, false).expect("its switches were counted as it was read");
+        let system = ClosedLoop::new(&hybrid, policy);
+        let scheme = hybrid.scheme(problem.solver, &[1.0; INTEGRALS]);
+        let costate_sizes: Vec<f64> = hybrid.problem.scales.states.iter().map(|scale| scale.nominal.recip()).collect();
+        // Long steps are safe only if nothing happens at the intervals' ends, and no barrier could be stepped over.
+        let eventful = system.held
+            || !hybrid.is_smooth()
+            || !problem.uncertainty.is_none()
+            || !problem.objective.per_step.is_zero()
+            || !problem.path_constraints.is_empty();
         let [stops, ending, costate, of_states] = Default::default();
         Self {
             stride: if eventful || scheme.method.fixed_step().is_some() { 1 } else { problem.steps },
             window: None,
+            // Each start switches at its own times, where the backward pass must stop.
+            block: if hybrid.watched.modes > 0 { 1 } else { problem.solver.batch_size(BLOCK_SIZE) },
+            hybrid: Arc::new(hybrid),
             caches: method == AdjointMethod::Discrete,
             adjoint: Adjoint::new(method, &scheme, &costate_sizes),
             solver: Solver::new(scheme),
@@ -155,7 +167,7 @@ impl Sweeps {
         let (states, mut terms) = (self.solver.scheme().states, vec![0.0; INTEGRALS + coefficients.multipliers.len()]);
         self.system.network.set_weights(theta);
         self.system.network.clear_gradient();
-        let block = self.problem.solver.batch_size(BLOCK_SIZE);
+        let block = self.block;
         let outcome = batch.clone().step_by(block).try_for_each(|first| {
             let batch = block.min(batch.end - first);
             self.stops.clear();
@@ -189,7 +201,11 @@ impl Sweeps {
         self.stops.clear();
         let (problem, stops) = (self.problem.clone(), Stops::Every(self.stride));
         problem.draw(0, seeds, &mut self.bundle.values);
-        problem.run_intervals(&mut Forward { sweeps: self, seeds, state_values }, 0..problem.steps, stops)?;
+        self.hybrid.clone().run_intervals(
+            &mut Forward { sweeps: self, seeds, state_values },
+            0..problem.steps,
+            stops,
+        )?;
         let integrals = &self.bundle.values[state_values..];
         self.ending[..integrals.len()].copy_from_slice(integrals);
         Ok(())
@@ -214,7 +230,21 @@ impl Sweeps {
                 self.system.pull_back_ending(term, &self.costate[state_values..], &mut self.of_states);
                 self.costate.iter_mut().zip(&self.of_states).for_each(|(costate, jump)| *costate += jump);
             }
-            self.adjoint.backward(&mut self.solver, &mut self.system, &mut path, &mut self.costate, span.start)?;
+            while let Some(mark) = self.system.marks.pop() {
+                let (Mark::Span(time) | Mark::Switch { time, .. }) = mark;
+                self.adjoint.backward(&mut self.solver, &mut self.system, &mut path, &mut self.costate, time)?;
+                if let Mark::Switch { before, after, mode, .. } = &mark {
+                    self.system.pass_switch(
+                        time,
+                        [before, after],
+                        *mode,
+                        MOMENT * self.problem.horizon,
+                        &mut self.costate,
+                    );
+                } else if time == span.start {
+                    break;
+                }
+            }
             if self.system.held {
                 self.system.release(&mut self.costate[..state_values]);
             }
@@ -248,6 +278,7 @@ impl Dynamics for Forward<'_> {
     }
 
     fn integrate(&mut self, span: Range<f64>) -> Result<(), SolveError> {
+        self.sweeps.system.marks.push(Mark::Span(span.start));
         self.sweeps.solver.advance(&mut self.sweeps.system, &mut self.sweeps.bundle, span)
     }
 

@@ -3,25 +3,25 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use odegym_envs::hybrid::Formulas;
 use odegym_envs::input::{InputError, Item, Place};
 use odegym_envs::policy::{Interface, Policy, Stored};
 use odegym_envs::problem::Problem;
-use odegym_envs::simulator::{Feedback, View};
+use odegym_envs::simulator::{Feedback, Form, View};
 use odegym_envs::task::Task;
 use odegym_symbolic::expr::{self, Expr, suggestion};
 use odegym_symbolic::kernel::Kernel;
 
 /// A policy written as formulas. Its values are clipped to the controls' bounds.
 ///
-/// A law with a comparison or an `if` is held for each interval, because a jump chatters under continuous feedback.
+/// A law that jumps as the states move is held for each interval, as a real relay would be. One that jumps only in time is not.
 #[derive(Clone)]
 pub struct Law {
     interface: Interface,
     formulas: Vec<String>,
     constants: BTreeMap<String, f64>,
     jumps: bool,
-    /// The symbols of the time and of each measurement, and the controls in terms of them.
-    graph: (Expr, Vec<Expr>, Vec<Expr>),
+    graph: Formulas,
     kernel: Kernel,
 }
 
@@ -38,6 +38,8 @@ impl Law {
         };
         let mut law =
             Self::compile(Interface::new(&Task::Problem(problem.clone()), false), formulas, constants, unknown)?;
+        let controls = law.graph.of(&problem.time, &problem.measurements.values().cloned().collect::<Vec<_>>());
+        law.jumps &= controls.iter().any(|control| control.can_jump_with(&problem.state_symbols()));
         law.interface.hold = law.interface.hold.or(law.jumps.then(|| problem.interval()));
         Ok(law)
     }
@@ -87,7 +89,7 @@ impl Law {
         };
         let controls: Vec<Expr> = formulas.iter().map(parse).collect::<Result<_, _>>()?;
         let (jumps, kernel) = (
-            controls.iter().any(Expr::can_jump),
+            controls.iter().any(|control| control.can_jump_with(&measurements)),
             Kernel::new(&[std::slice::from_ref(&time), &measurements], &[&controls]),
         );
         Ok(Self {
@@ -95,16 +97,14 @@ impl Law {
             formulas: formulas.iter().map(|(text, _)| text.to_string()).collect(),
             constants,
             jumps,
-            graph: (time, measurements, controls),
+            graph: Formulas { time, measurements, controls },
             kernel,
         })
     }
 
     /// Its controls before clipping, as expressions of `time` and `measurements`.
     pub(super) fn controls(&self, time: &Expr, measurements: &[Expr]) -> Vec<Expr> {
-        let (own_time, own_measurements, controls) = &self.graph;
-        let joined = |time: &Expr, measurements: &[Expr]| [std::slice::from_ref(time), measurements].concat();
-        expr::substitute(controls, &joined(own_time, own_measurements), &joined(time, measurements))
+        self.graph.of(time, measurements)
     }
 
     pub(crate) fn interface(&self) -> &Interface {
@@ -116,7 +116,7 @@ impl Law {
         &self.formulas
     }
 
-    /// Whether any of its formulas can jump.
+    /// Whether any of its formulas can jump as the states move.
     pub fn jumps(&self) -> bool {
         self.jumps
     }
@@ -144,5 +144,9 @@ impl Policy for Law {
 impl Feedback for &Law {
     fn act(&mut self, view: &View, controls: &mut [f64]) {
         self.kernel.run(view.time.len(), [view.time, view.measurements], [controls]);
+    }
+
+    fn form(&self) -> Form<'_> {
+        Form::Formulas(&self.graph)
     }
 }

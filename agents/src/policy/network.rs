@@ -1,7 +1,7 @@
 //! A neural feedback policy: features of the measurements, a network, and a sigmoid onto the controls' bounds.
 
 use odegym_envs::policy::{Interface, Policy, Stored};
-use odegym_envs::simulator::{Feedback, View};
+use odegym_envs::simulator::{Feedback, Form, View};
 use odegym_nn::{Activations, Mlp, Shape};
 use odegym_symbolic::expr::Expr;
 use odegym_symbolic::kernel::Kernel;
@@ -104,5 +104,9 @@ impl Feedback for Controller<'_> {
         self.policy.encode.run(batch, [view.measurements], [&mut self.pass.inputs]);
         self.network.forward(&mut self.pass);
         self.policy.squash.run(batch, [&self.pass.outputs], [controls]);
+    }
+
+    fn form(&self) -> Form<'_> {
+        Form::Smooth(&[])
     }
 }

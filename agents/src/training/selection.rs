@@ -38,7 +38,7 @@ impl Selection {
             .is_some_and(|problem| problem.is_constrained() || problem.solver.method.fixed_step().is_some());
         let accuracy = if delicate { Accuracy::Evaluation } else { Accuracy::Training };
         Self {
-            scorer: Scorer::new(task, accuracy, Stream::Validation, EPISODES, None),
+            scorer: Scorer::new(task, accuracy, Stream::Validation, EPISODES, None).unconfirmed(),
             goal: task.goal(),
             best: None,
             last_failure: None,

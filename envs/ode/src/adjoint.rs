@@ -1,7 +1,7 @@
 //! Carrying a costate backward along a stored path: the discrete adjoint, and the continuous one.
 //!
 //! Both take the forward steps in reverse. Stages that the system has not cached are evaluated again, so memory can stay
-//! small however long the path is. States are never integrated backward. An implicit scheme has its own pass.
+//! small however long the path is. States are never integrated backward. Implicit steps have their own pass.
 
 use odegym_symbolic::expr::Expr;
 use odegym_symbolic::kernel::Kernel;
@@ -14,7 +14,7 @@ use crate::stepping::{Bundle, Slots, SolveError, Step};
 use crate::system::{Differentiable, System};
 use crate::tableau::gauss_legendre;
 
-/// Which gradient to compute. An implicit scheme always has the continuous one.
+/// Which gradient to compute. Implicit steps always have the continuous one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum AdjointMethod {
@@ -34,6 +34,8 @@ pub struct Path {
     slots: Vec<Slots>,
     /// Implicit steps cannot be replayed, so each member keeps them whole, here instead.
     tracks: Vec<Track>,
+    /// A row of times and the rows of states at which each member can wait while another is solved.
+    waiting: Vec<f64>,
 }
 
 impl Path {
@@ -49,6 +51,8 @@ impl Path {
     pub fn push(&mut self, step: &Step) {
         if step.implicit {
             self.tracks.resize_with(self.batch, Track::default);
+            self.waiting.clear();
+            self.waiting.extend(step.time.iter().chain(&step.start[..self.states * self.batch]));
             return self.tracks.iter_mut().enumerate().for_each(|(member, track)| track.push_member(step, member));
         }
         [step.time, step.size, &step.start[..self.states * self.batch]]
@@ -68,12 +72,12 @@ impl Path {
 
 /// The backward pass that goes with a [`Solver`].
 #[derive(Clone)]
-pub struct Adjoint(Kind);
-
-#[derive(Clone)]
-enum Kind {
-    Explicit(Box<ExplicitBackward>),
-    Implicit(Box<ImplicitBackward>),
+pub struct Adjoint {
+    /// The scheme for the states' costates.
+    scheme: Scheme,
+    explicit: Option<ExplicitBackward>,
+    /// Compiled when it is first needed.
+    implicit: Option<ImplicitBackward>,
 }
 
 /// The backward pass over explicit steps.
@@ -107,32 +111,34 @@ struct Buffers {
 impl Adjoint {
     /// Compiles the pass for `scheme`. `costate_sizes` are the typical sizes of the states' costates.
     pub fn new(method: AdjointMethod, scheme: &Scheme, costate_sizes: &[f64]) -> Self {
-        let absolute = costate_sizes.iter().map(|size| scheme.relative * size).collect();
-        let backward = Scheme { absolute, ..scheme.clone() };
-        let pass = match method {
-            _ if scheme.method == Method::Implicit => {
-                return Self(Kind::Implicit(Box::new(ImplicitBackward::new(&backward))));
-            }
+        let nominal = costate_sizes.to_vec();
+        let backward = Scheme::new(Method::Implicit, scheme.relative, nominal, scheme.states, scheme.horizon);
+        let pass = || match method {
             AdjointMethod::Discrete => Pass::Discrete(
                 (0..scheme.tableau().weights.len()).map(|stage| slope_cotangents(scheme, stage)).collect(),
             ),
             AdjointMethod::Continuous => {
-                let backward = Scheme { method: Method::Adaptive, horizon: 1.0, longest_step: 1.0, ..backward };
-                Pass::Continuous(Box::new(Staged::new(backward)), Bundle::default())
+                let in_one_step =
+                    Scheme { method: Method::Explicit, horizon: 1.0, longest_step: 1.0, ..backward.clone() };
+                Pass::Continuous(Box::new(Staged::new(in_one_step)), Bundle::default())
             }
         };
-        Self(Kind::Explicit(Box::new(ExplicitBackward { pass, buffers: Buffers::default() })))
+        let explicit =
+            (scheme.method != Method::Implicit).then(|| ExplicitBackward { pass: pass(), buffers: Buffers::default() });
+        Self { scheme: backward, explicit, implicit: None }
     }
 
     /// The evaluations of rates that the solver has not counted, and the evaluations of their derivatives.
     pub fn evaluations(&self) -> (u64, u64) {
-        match &self.0 {
-            Kind::Explicit(pass) => (pass.buffers.evaluations, pass.buffers.derivatives),
-            Kind::Implicit(pass) => pass.evaluations(),
-        }
+        let explicit =
+            self.explicit.as_ref().map_or((0, 0), |pass| (pass.buffers.evaluations, pass.buffers.derivatives));
+        let implicit = self.implicit.as_ref().map_or((0, 0), ImplicitBackward::evaluations);
+        (explicit.0 + implicit.0, explicit.1 + implicit.1)
     }
 
     /// Takes `costate`, which has a row for every row of the solve, back to the time `earliest`, using up `path`.
+    ///
+    /// It must not pass the start of a span, since only within one do implicit steps always come after explicit ones.
     pub fn backward(
         &mut self,
         solver: &mut Solver,
@@ -141,10 +147,11 @@ impl Adjoint {
         costate: &mut [f64],
         earliest: f64,
     ) -> Result<(), SolveError> {
-        match &mut self.0 {
-            Kind::Explicit(pass) => pass.backward(solver.explicit(), system, path, costate, earliest),
-            Kind::Implicit(pass) => pass.backward(system, &mut path.tracks, costate, earliest),
+        if path.tracks.iter().any(|track| track.len() > 0) {
+            let pass = self.implicit.get_or_insert_with(|| ImplicitBackward::new(&self.scheme));
+            pass.backward(system, &mut path.tracks, &path.waiting, costate, earliest)?;
         }
+        self.explicit.iter_mut().try_for_each(|pass| pass.backward(solver.explicit(), system, path, costate, earliest))
     }
 }
 

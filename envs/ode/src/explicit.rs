@@ -5,6 +5,7 @@ use std::ops::Range;
 use odegym_symbolic::expr::{Expr, substitute};
 use odegym_symbolic::kernel::Kernel;
 
+use crate::events::Switch;
 use crate::scheme::{Scheme, StepSymbols};
 use crate::stepping::{Attempt, Bundle, Candidate, SolveError, Step, Stepping, take_where};
 use crate::system::{Equations, System};
@@ -84,8 +85,21 @@ impl Attempt for (&mut Stages, &mut dyn System) {
         count - usize::from(first_known)
     }
 
+    fn watch(&mut self, time: &[f64], states: &[f64], values: &mut [f64]) {
+        self.1.watch(time, states, values);
+    }
+
+    fn switched(&mut self, switch: &Switch) {
+        self.1.switched(switch);
+    }
+
     fn accepted(&mut self, step: &Step) {
         self.1.accepted(step);
+    }
+
+    /// The implicit method evaluates the whole system for each member in turn.
+    fn implicit_cost(&self, batch: usize) -> f64 {
+        100.0 * batch as f64
     }
 }
 
@@ -155,12 +169,15 @@ const LEAP: usize = 12;
 pub(super) struct Fused {
     pub stepping: Stepping,
     step: Kernel,
+    /// (time, states, held inputs) to the watched rows.
+    watched: Kernel,
     /// [`LEAP`] fixed steps in one kernel, and their size, where there are many and nothing looks inside them.
     leap: Option<(Kernel, f64)>,
 }
 
 struct WholeStep<'a, Watcher> {
     kernel: &'a Kernel,
+    watched: &'a Kernel,
     leap: Option<&'a (Kernel, f64)>,
     stages: usize,
     held: &'a [f64],
@@ -180,6 +197,15 @@ impl<Watcher: FnMut(&Step)> Attempt for WholeStep<'_, Watcher> {
 
     fn accepted(&mut self, step: &Step) {
         (self.watcher)(step);
+    }
+
+    fn watch(&mut self, time: &[f64], states: &[f64], values: &mut [f64]) {
+        self.watched.run(time.len(), [time, states, self.held], [values]);
+    }
+
+    /// A compiled step is cheap, and shares its vector instructions with the other members.
+    fn implicit_cost(&self, _: usize) -> f64 {
+        700.0
     }
 }
 
@@ -205,6 +231,7 @@ impl Fused {
         let leap = scheme.method.fixed_step().filter(|step| !interpolated && scheme.horizon > 1000.0 * step);
         Self {
             step: compile(1, first.size[0].clone()),
+            watched: equations.compile(equations.watched),
             leap: leap.map(|size| (compile(LEAP, size.into()), size)),
             stepping: Stepping::new(scheme),
         }
@@ -220,7 +247,14 @@ impl Fused {
     ) -> Result<(), SolveError> {
         let stages = self.stepping.scheme.tableau().nodes.len();
         self.stepping.advance(
-            &mut WholeStep { kernel: &self.step, leap: self.leap.as_ref(), stages, held, watcher },
+            &mut WholeStep {
+                kernel: &self.step,
+                watched: &self.watched,
+                leap: self.leap.as_ref(),
+                stages,
+                held,
+                watcher,
+            },
             bundle,
             span,
         )

@@ -4,6 +4,7 @@
 
 mod adjoint;
 mod differences;
+mod events;
 mod explicit;
 mod implicit;
 mod scheme;
@@ -14,6 +15,7 @@ mod tableau;
 
 pub use adjoint::{Adjoint, AdjointMethod, Path};
 pub use differences::finite_differences;
+pub use events::{SWITCH_RESOLUTION, Switch, Watched};
 pub use scheme::{Method, Scheme};
 pub use solver::{HeldSolver, Solver};
 pub use stepping::{Bundle, Cause, MAX_STEPS, SolveError, Step};

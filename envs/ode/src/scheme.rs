@@ -3,13 +3,19 @@
 use odegym_symbolic::expr::Expr;
 use odegym_symbolic::kernel::Kernel;
 
+use crate::events::{Events, Watched};
 use crate::tableau::{EULER, RK4, TSITOURAS, Tableau};
+
+/// A change of this fraction of a nominal scale, or of a tolerance, does not matter.
+pub(super) const NEGLIGIBLE: f64 = 1e-6;
 
 /// How to step.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Method {
-    /// Tsitouras 5(4), with error control.
+    /// [`Method::Explicit`], which hands the rest of a span to [`Method::Implicit`] where it meets stiffness.
     Adaptive,
+    /// Tsitouras 5(4), with error control.
+    Explicit,
     /// For stiff equations: `diffsol`'s backward differentiation formulas of orders 1 to 5, with error control.
     Implicit,
     /// The classical fourth-order method, in equal steps no longer than this.
@@ -22,7 +28,7 @@ impl Method {
     /// The step, if it is fixed.
     pub fn fixed_step(self) -> Option<f64> {
         match self {
-            Self::Adaptive | Self::Implicit => None,
+            Self::Adaptive | Self::Explicit | Self::Implicit => None,
             Self::Rk4(step) | Self::Euler(step) => Some(step),
         }
     }
@@ -37,12 +43,16 @@ pub struct Scheme {
     pub relative: f64,
     /// The local error allowed in each row when it is near zero. There is one entry for every row.
     pub absolute: Vec<f64>,
+    /// The nominal scale of each row.
+    pub nominal: Vec<f64>,
     /// How many of the rows are states.
     pub states: usize,
     /// The length of the whole solve, which sets the shortest step and each span's fraction of the step limit.
     pub horizon: f64,
     /// The longest step that a method with error control may try.
     pub longest_step: f64,
+    /// What a method with error control watches along each step.
+    pub watched: Watched,
 }
 
 /// The symbols of one step: its start, its size, the rows at its start, and every stage's slopes.
@@ -55,6 +65,30 @@ pub(super) struct StepSymbols {
 }
 
 impl Scheme {
+    /// A scheme that watches nothing, whose absolute tolerances are `relative` times the rows' `nominal` scales.
+    pub fn new(method: Method, relative: f64, nominal: Vec<f64>, states: usize, horizon: f64) -> Self {
+        let absolute = nominal.iter().map(|scale| relative * scale).collect();
+        Self {
+            method,
+            relative,
+            absolute,
+            nominal,
+            states,
+            horizon,
+            longest_step: f64::INFINITY,
+            watched: Watched::default(),
+        }
+    }
+
+    /// The local error allowed in a row that is exactly zero. No step could take it from there by relative error alone.
+    pub(super) fn absolute_at_zero(&self, row: usize) -> f64 {
+        self.absolute[row].max(NEGLIGIBLE * self.relative * self.nominal[row])
+    }
+
+    pub(super) fn events(&self) -> Option<Events> {
+        Events::new(self.watched, self.states, self.horizon)
+    }
+
     /// The number of rows.
     pub fn rows(&self) -> usize {
         self.absolute.len()
@@ -62,7 +96,7 @@ impl Scheme {
 
     pub(super) fn tableau(&self) -> &'static Tableau {
         match self.method {
-            Method::Adaptive => &TSITOURAS,
+            Method::Adaptive | Method::Explicit => &TSITOURAS,
             Method::Rk4(_) => &RK4,
             Method::Euler(_) => &EULER,
             Method::Implicit => unreachable!("only explicit methods have a tableau"),
@@ -113,16 +147,19 @@ impl Scheme {
         }
         let last_slopes = &step.slopes[step.slopes.len() - self.rows()..];
         let squares = (0..self.rows()).map(|row| {
-            // The last term is what rounding of the time costs anyway. It lets a row at zero pass a jump in its rate.
-            let tolerance = self.absolute[row]
-                + self.relative * step.start[row].abs().max(end[row].abs())
-                + 32.0 * self.shortest_step() * last_slopes[row].abs();
+            // What rounding of the time costs anyway lets a row pass a jump that is not watched. A pole would cost more.
+            let rounding = 32.0 * self.shortest_step() * last_slopes[row].abs();
+            let near_zero = step.start[row].choose(
+                self.absolute[row] + Expr::from(NEGLIGIBLE * self.nominal[row]).min(&rounding),
+                self.absolute_at_zero(row) + rounding,
+            );
+            let tolerance = near_zero + self.relative * step.start[row].abs().max(end[row].abs());
             (self.increment(step, tableau.error.iter().copied(), row) / tolerance).pow(2.0)
         });
         // A sum, not a mean: adding quiet rows must not loosen the control of the others.
         let squared_error: Expr = squares.sum();
         let growth = 0.9 * squared_error.pow(-0.5 / f64::from(tableau.order));
-        (end, vec![squared_error, growth.max(0.2).min(10.0)])
+        (end, vec![squared_error, growth])
     }
 
     /// Compiles (fraction, size, start, slopes) to the states at that fraction of the step.

@@ -5,13 +5,19 @@ use std::ops::Range;
 use odegym_symbolic::batch::of_member;
 use odegym_symbolic::kernel::Kernel;
 
-use crate::scheme::Scheme;
+use crate::events::{Events, Finding, Switch};
+use crate::scheme::{Method, Scheme};
 use crate::tableau::MAX_STAGES;
 
 /// The most steps that one trajectory may try over its horizon.
 pub const MAX_STEPS: usize = 2_000_000;
 /// However short a span is, it may try this many steps.
 const MIN_STEP_LIMIT: usize = 5_000;
+
+/// A span is handed to the implicit method after this many stiff steps.
+const STIFF_STEPS: usize = 15;
+/// A step is stiff if it is longer than this many time constants of a mode that decays.
+const STIFF_DECAY: f64 = 0.7;
 
 /// A span's part of [`MAX_STEPS`].
 pub(super) fn step_allowance(scheme: &Scheme, span: &Range<f64>) -> usize {
@@ -33,12 +39,20 @@ pub(super) fn first_fault(rates: &[f64]) -> Option<(usize, Cause)> {
 }
 
 /// The rows of some members, and the step size that each member will try next.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Bundle {
     /// The rows.
     pub values: Vec<f64>,
     /// One step size for each member. The implicit method finds its own first step in every span.
     pub step_sizes: Vec<f64>,
+    /// A factor on all of the scheme's tolerances, so that one compiled solver can serve several.
+    pub looseness: f64,
+}
+
+impl Default for Bundle {
+    fn default() -> Self {
+        Self { values: Vec::new(), step_sizes: Vec::new(), looseness: 1.0 }
+    }
 }
 
 impl Bundle {
@@ -78,7 +92,9 @@ pub enum Cause {
 pub struct SolveError {
     /// The row at fault.
     pub row: usize,
-    /// How far its member had come.
+    /// The member of the batch that failed.
+    pub member: usize,
+    /// How far it had come.
     pub time: f64,
     /// What happened.
     pub cause: Cause,
@@ -126,6 +142,11 @@ pub(super) struct Candidate {
 }
 
 impl Candidate {
+    fn step<'a>(&'a self, start: &'a [f64], interpolant: &'a Kernel) -> Step<'a> {
+        let Self { time, size, slopes, slots, .. } = self;
+        Step { time, size, start, slots: *slots, slopes, implicit: false, interpolant }
+    }
+
     pub fn resize(&mut self, scheme: &Scheme, batch: usize) {
         self.time.resize(batch, 0.0);
         self.size.resize(batch, 0.0);
@@ -139,7 +160,11 @@ impl Candidate {
 pub(super) trait Attempt {
     /// Fills the candidate's slopes, end and verdict. Returns how often each member's rates were evaluated.
     fn attempt(&mut self, start: &[f64], candidate: &mut Candidate) -> usize;
+    fn watch(&mut self, time: &[f64], states: &[f64], values: &mut [f64]);
+    fn switched(&mut self, _switch: &Switch) {}
     fn accepted(&mut self, step: &Step);
+    /// From about this many explicit steps in what is left of a span, the implicit method is faster.
+    fn implicit_cost(&self, batch: usize) -> f64;
 }
 
 #[derive(Clone)]
@@ -148,18 +173,31 @@ pub(super) struct Stepping {
     pub interpolant: Kernel,
     pub candidate: Candidate,
     pub evaluations: u64,
+    events: Option<Events>,
+    /// For each member: a limit on its next attempt alone, and how many steps in a row have been stiff.
+    aims: Vec<f64>,
+    stiff_steps: Vec<usize>,
 }
 
 impl Stepping {
     pub fn new(scheme: Scheme) -> Self {
-        Self { interpolant: scheme.interpolant(), scheme, candidate: Candidate::default(), evaluations: 0 }
+        let (candidate, aims, stiff_steps) = Default::default();
+        Self {
+            interpolant: scheme.interpolant(),
+            events: scheme.events(),
+            scheme,
+            candidate,
+            evaluations: 0,
+            aims,
+            stiff_steps,
+        }
     }
 
     pub fn step<'a>(&'a self, start: &'a [f64]) -> Step<'a> {
-        let Candidate { time, size, slopes, slots, .. } = &self.candidate;
-        Step { time, size, start, slots: *slots, slopes, implicit: false, interpolant: &self.interpolant }
+        self.candidate.step(start, &self.interpolant)
     }
 
+    /// Takes each member to the end of `span`, or to where it meets stiffness. The candidate's times then say which.
     pub fn advance(
         &mut self,
         method: &mut impl Attempt,
@@ -173,9 +211,12 @@ impl Stepping {
             None => self.in_adaptive_steps(method, bundle, &span)?,
         }
         match bundle.values.iter().position(|value| !value.is_finite()) {
-            Some(index) => {
-                Err(SolveError { row: index / bundle.batch_size(), time: span.end, cause: Cause::NotFinite })
-            }
+            Some(index) => Err(SolveError {
+                row: index / bundle.batch_size(),
+                member: index % bundle.batch_size(),
+                time: span.end,
+                cause: Cause::NotFinite,
+            }),
             None => Ok(()),
         }
     }
@@ -204,20 +245,30 @@ impl Stepping {
     ) -> Result<(), SolveError> {
         let (batch, shortest) = (bundle.batch_size(), self.scheme.shortest_step());
         let limit = MIN_STEP_LIMIT.max(step_allowance(&self.scheme, span));
+        let may_hand_over = self.scheme.method == Method::Adaptive;
+        let implicit_cost =
+            if may_hand_over { method.implicit_cost(batch).min(limit as f64 / 2.0) } else { f64::INFINITY };
+        let (strictness, boldness) = (bundle.looseness.powi(-2), bundle.looseness.powf(0.2));
+        self.aims.clear();
+        self.aims.resize(batch, f64::INFINITY);
+        self.stiff_steps.clear();
+        self.stiff_steps.resize(batch, 0);
+        if let Some(events) = &mut self.events {
+            events.settle(&self.candidate.time, &mut bundle.values, &mut |time, states, out| {
+                method.watch(time, states, out)
+            });
+        }
         for attempts in 0.. {
-            let mut active = 0;
-            for ((size, time), &wanted) in
-                self.candidate.size.iter_mut().zip(&self.candidate.time).zip(&bundle.step_sizes)
-            {
-                let wanted = wanted.min(self.scheme.longest_step);
-                // Stretching a step a little avoids a sliver at the end.
-                *size = if span.end - time <= 1.05 * wanted { span.end - time } else { wanted };
-                active += usize::from(*size > 0.0);
-            }
+            let active = self.choose_sizes(&bundle.step_sizes, span.end);
             if active == 0 {
                 break;
             }
             self.evaluations += (method.attempt(&bundle.values, &mut self.candidate) * active) as u64;
+            let (errors, growths) = self.candidate.verdict.split_at_mut(batch);
+            errors.iter_mut().for_each(|error| *error *= strictness);
+            // Unlike `clamp`, this shortens a step whose error is NaN.
+            growths.iter_mut().for_each(|growth| *growth = f64::min(f64::max(*growth * boldness, 0.2), 10.0));
+            self.inspect(method, &bundle.values);
 
             self.candidate.moved.clear();
             for member in 0..batch {
@@ -231,6 +282,11 @@ impl Stepping {
                         let cause = if *wanted < shortest { Cause::BlowUp } else { Cause::StepLimit };
                         return Err(self.blame(&bundle.values, member, cause));
                     }
+                    if accepted && span.end - self.candidate.time[member] > implicit_cost * size {
+                        let is_stiff = self.decay_per_step(&bundle.values, member) > STIFF_DECAY;
+                        let count = &mut self.stiff_steps[member];
+                        *count = if is_stiff { *count + 1 } else { count.saturating_sub(2) };
+                    }
                 }
                 self.candidate.size[member] = if accepted { size } else { 0.0 };
                 self.candidate.moved.push(accepted);
@@ -238,9 +294,69 @@ impl Stepping {
             if self.candidate.moved.contains(&true) {
                 method.accepted(&self.step(&bundle.values));
                 self.commit(bundle, span.end);
+                self.switch(method, bundle);
             }
         }
         Ok(())
+    }
+
+    /// Sets the size of each member's next attempt, and counts those that have one.
+    fn choose_sizes(&mut self, wanted: &[f64], end: f64) -> usize {
+        let Candidate { time, size, .. } = &mut self.candidate;
+        for (member, size) in size.iter_mut().enumerate() {
+            let (left, wanted) = (end - time[member], wanted[member].min(self.scheme.longest_step));
+            // Stretching a step a little avoids a sliver at the end.
+            let stretched = if left <= 1.05 * wanted { left } else { wanted };
+            *size = if self.stiff_steps[member] < STIFF_STEPS { stretched.min(self.aims[member]) } else { 0.0 };
+        }
+        size.iter().filter(|&&size| size > 0.0).count()
+    }
+
+    /// Rejects each accurate step that passes a switch or could hide a feature, and aims the next attempt.
+    fn inspect(&mut self, method: &mut impl Attempt, start: &[f64]) {
+        let Some(events) = &mut self.events else { return };
+        // Until the findings are in, the aims hold the sizes of the steps that are worth a look.
+        for ((aim, &size), &error) in self.aims.iter_mut().zip(&self.candidate.size).zip(&self.candidate.verdict) {
+            *aim = if error <= 1.0 { size } else { 0.0 };
+        }
+        let step = Step { size: &self.aims, ..self.candidate.step(start, &self.interpolant) };
+        let findings = events.inspect(&step, &mut |time, states, out| method.watch(time, states, out));
+        let (errors, growths) = self.candidate.verdict.split_at_mut(findings.len());
+        for (member, finding) in findings.iter().enumerate() {
+            (errors[member], growths[member], self.aims[member]) = match *finding {
+                Finding::Whole => (errors[member], growths[member], f64::INFINITY),
+                Finding::Crossing(fraction) => (2.0, 1.0, fraction * self.aims[member]),
+                Finding::Unresolved(fraction) => (2.0, fraction, f64::INFINITY),
+            };
+        }
+    }
+
+    /// Updates the modes after a step.
+    fn switch(&mut self, method: &mut impl Attempt, bundle: &mut Bundle) {
+        let (Some(events), time) = (&mut self.events, &self.candidate.time) else { return };
+        let watch = &mut |time: &[f64], states: &[f64], out: &mut [f64]| method.watch(time, states, out);
+        if let Some((mode, before)) = events.settle(time, &mut bundle.values, watch) {
+            method.switched(&Switch { time, before, after: &bundle.values[..before.len()], mode });
+            // The last slopes belong to the old modes, and cannot begin the next step.
+            self.candidate.moved.clear();
+        }
+    }
+
+    /// The step in time constants of the dominant mode, from its last two stages, which are both at its end.
+    fn decay_per_step(&self, start: &[f64], member: usize) -> f64 {
+        let (scheme, tableau, batch) = (&self.scheme, self.scheme.tableau(), self.candidate.time.len());
+        let (last, mut along, mut square) = (tableau.weights.len(), 0.0, 0.0);
+        for row in 0..scheme.states {
+            let slope = |stage: usize| self.candidate.slopes[(stage * scheme.rows() + row) * batch + member];
+            let weighted =
+                |weights: &[f64]| weights.iter().enumerate().map(|(stage, weight)| weight * slope(stage)).sum::<f64>();
+            let size = start[row * batch + member].abs().max(self.candidate.end[row * batch + member].abs());
+            let tolerance = scheme.absolute[row] + scheme.relative * size;
+            let apart = (weighted(tableau.weights) - weighted(tableau.stages[last - 1])) / tolerance;
+            along += apart * (slope(last) - slope(last - 1)) / tolerance;
+            square += apart * apart;
+        }
+        -along / square
     }
 
     fn commit(&mut self, bundle: &mut Bundle, end_time: f64) {
@@ -258,14 +374,14 @@ impl Stepping {
         let (scheme, batch, time) = (&self.scheme, self.candidate.time.len(), self.candidate.time[member]);
         let slopes: Vec<f64> = of_member(&self.candidate.slopes, member, batch).collect();
         if let Some((index, cause)) = first_fault(&slopes) {
-            return SolveError { row: index % scheme.rows(), time, cause };
+            return SolveError { row: index % scheme.rows(), member, time, cause };
         }
         let error = |row: usize| {
             let weighted = slopes[row..].iter().step_by(scheme.rows()).zip(scheme.tableau().error);
             let estimate: f64 = weighted.map(|(slope, weight)| slope * weight).sum();
             estimate.abs() / (scheme.absolute[row] + scheme.relative * start[row * batch + member].abs())
         };
-        SolveError { row: worst_row(scheme, error), time, cause }
+        SolveError { row: worst_row(scheme, error), member, time, cause }
     }
 }
 

@@ -186,7 +186,7 @@ impl BatchEnv for ProblemBatch {
         (self.seed, self.episode) = (counts[0], counts[1]);
         self.begin_episodes();
         for (Block { episodes, .. }, rows) in self.blocks.iter_mut().zip(rows.chunks(2)) {
-            episodes.bundle.values.copy_from_slice(&rows[0]);
+            episodes.bundle.values.clone_from(&rows[0]);
             episodes.bundle.step_sizes.copy_from_slice(&rows[1]);
             episodes.step = counts[2] as usize;
         }

@@ -1,5 +1,6 @@
 //! The evaluator: it rolls any policy out without exploration noise, and scores and ranks the result.
 
+mod confirm;
 mod score;
 mod scorer;
 mod trajectory;

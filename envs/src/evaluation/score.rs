@@ -11,6 +11,9 @@ use crate::problem::{FEASIBILITY_TOLERANCE, Goal};
 pub struct Score {
     /// The mean over episodes, in the problem's own sign.
     pub objective: f64,
+    /// The evaluator's estimate of its own error in that. There is none for a black box, or a solver that defines its problem.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<f64>,
     /// The worst scaled violation in any episode.
     pub violation: f64,
     /// Whether that is within [`FEASIBILITY_TOLERANCE`].
@@ -27,7 +30,14 @@ impl Score {
         let objective = episodes.iter().sum::<f64>() / episodes.len() as f64;
         let feasible_episodes = violations.iter().filter(|&&violation| violation <= FEASIBILITY_TOLERANCE).count();
         let violation = violations.iter().copied().fold(0.0, f64::max);
-        Self { objective, violation, feasible: feasible_episodes == episodes.len(), feasible_episodes, episodes }
+        Self {
+            objective,
+            error: None,
+            violation,
+            feasible: feasible_episodes == episodes.len(),
+            feasible_episodes,
+            episodes,
+        }
     }
 
     /// Where it stands among other scores for this `goal`.

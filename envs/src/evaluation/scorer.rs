@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use odegym_symbolic::batch::BLOCK_SIZE;
 
+use super::confirm::{Outcome, Solves};
 use super::score::Score;
-use crate::policy::{Policy, drive};
+use crate::policy::Policy;
 use crate::problem::{Problem, Starts};
 use crate::random::Stream;
-use crate::simulator::{Accuracy, Moment, SimulationError, Simulator, View};
+use crate::simulator::{Accuracy, SimulationError, Simulator, View};
 use crate::task::{BlackBox, Task};
 use crate::workers::Workers;
 
@@ -30,11 +31,12 @@ pub fn evaluation_start(starts: &Starts, episode: u64) -> Vec<f64> {
 pub struct Scorer {
     world: World,
     seeds: Vec<u64>,
+    confirmed: bool,
 }
 
 #[derive(Clone)]
 enum World {
-    Problem(Box<Workers<Simulator>>),
+    Problem(Box<Workers<Solves>>),
     BlackBox(BlackBox),
 }
 
@@ -48,12 +50,17 @@ impl Scorer {
                 let replaced = starts.map(|starts| Arc::new(Problem { starts, ..Problem::clone(problem) }));
                 let problem = replaced.unwrap_or_else(|| problem.clone());
                 let is_random = problem.is_random();
-                (World::Problem(Box::new(Workers::new(Simulator::new(problem, accuracy)))), is_random)
+                (World::Problem(Box::new(Workers::new(Solves::new(Simulator::new(problem, accuracy))))), is_random)
             }
             Task::BlackBox(make) => (World::BlackBox(make.clone()), true),
         };
         let episodes = if is_random { episodes } else { 1 };
-        Self { world, seeds: (0..episodes as u64).map(|episode| stream.seed(&[episode])).collect() }
+        Self { world, seeds: (0..episodes as u64).map(|episode| stream.seed(&[episode])).collect(), confirmed: true }
+    }
+
+    /// A scorer that solves each episode once, for choices and curves. At [`Accuracy::Evaluation`] it otherwise confirms each.
+    pub fn unconfirmed(self) -> Self {
+        Self { confirmed: false, ..self }
     }
 
     /// The seed of each episode.
@@ -63,59 +70,35 @@ impl Scorer {
 
     /// How often the right-hand side has been evaluated for one trajectory.
     pub fn evaluations(&self) -> u64 {
-        if let World::Problem(simulators) = &self.world { simulators.total(Simulator::evaluations) } else { 0 }
+        if let World::Problem(solves) = &self.world { solves.total(|solves| solves.ordinary.evaluations()) } else { 0 }
     }
 
     /// Rolls out every episode.
     pub fn score(&mut self, policy: &dyn Policy) -> Result<Score, SimulationError> {
-        let (mut objectives, mut violations) = (vec![0.0; self.seeds.len()], vec![0.0_f64; self.seeds.len()]);
-        match &mut self.world {
-            World::Problem(simulators) => {
+        let outcomes: Vec<Outcome> = match &mut self.world {
+            World::Problem(solves) => {
                 // A policy that plans online does so member by member, so its episodes are better spread singly.
-                let batch = if policy.plans_online() {
-                    1
-                } else {
-                    simulators.original().problem().solver.batch_size(BLOCK_SIZE)
-                };
-                let results = objectives.chunks_mut(batch).zip(violations.chunks_mut(batch));
-                let mut blocks: Vec<_> = self.seeds.chunks(batch).zip(results).collect();
-                simulators.for_each(&mut blocks, 1, |simulator, (seeds, (objectives, violations))| {
-                    let (problem, mut controller) = (simulator.problem().clone(), policy.controller());
-                    let mut episodes = simulator.start(&problem.starts.draw(seeds.iter().copied()), seeds);
-                    simulator.roll_out(
-                        &mut episodes,
-                        drive(policy, &mut *controller, &problem),
-                        1,
-                        |moment, episodes| {
-                            if moment == Moment::IntervalEnd {
-                                objectives.iter_mut().zip(&episodes.objective).for_each(|(sum, term)| *sum += term);
-                                violations
-                                    .iter_mut()
-                                    .zip(&episodes.violation)
-                                    .for_each(|(worst, &next)| *worst = worst.max(next));
-                            }
-                        },
-                    )
+                let most = if policy.plans_online() { 1 } else { BLOCK_SIZE };
+                let batch = solves.original().ordinary.problem().solver.batch_size(most);
+                let mut blocks: Vec<_> = self.seeds.chunks(batch).map(|seeds| (seeds, Vec::new())).collect();
+                solves.for_each(&mut blocks, 1, |solves, (seeds, outcomes)| {
+                    solves.outcomes(policy, seeds, self.confirmed).map(|solved| *outcomes = solved)
                 })?;
+                blocks.into_iter().flat_map(|(_, outcomes)| outcomes).collect()
             }
             World::BlackBox(make) => {
-                for ((&seed, objective), violation) in self.seeds.iter().zip(&mut objectives).zip(&mut violations) {
-                    *objective = black_box_return(make, seed, policy, violation)?;
-                }
+                self.seeds.iter().map(|&seed| black_box_episode(make, seed, policy)).collect::<Result<_, _>>()?
             }
-        }
-        Ok(Score::new(objectives, &violations))
+        };
+        let (objectives, violations): (_, Vec<f64>) = outcomes.iter().map(|one| (one.objective, one.violation)).unzip();
+        let errors: Option<f64> = outcomes.iter().map(|outcome| outcome.error).sum();
+        Ok(Score { error: errors.map(|sum| sum / outcomes.len() as f64), ..Score::new(objectives, &violations) })
     }
 }
 
-/// The sum of one episode's rewards. The policy's clock counts steps.
-fn black_box_return(
-    make: &BlackBox,
-    seed: u64,
-    policy: &dyn Policy,
-    violation: &mut f64,
-) -> Result<f64, SimulationError> {
-    let (mut env, mut controller, mut sum) = (make(), policy.controller(), 0.0);
+/// One episode, whose objective is the sum of its rewards. The policy's clock counts steps.
+fn black_box_episode(make: &BlackBox, seed: u64, policy: &dyn Policy) -> Result<Outcome, SimulationError> {
+    let (mut env, mut controller, mut outcome) = (make(), policy.controller(), Outcome::default());
     let (mut observation, mut action) = (env.reset(seed).to_vec(), env.action_space().low);
     for time in 0..MAX_BLACK_BOX_STEPS {
         controller.act(&View { time: &[time as f64], measurements: &observation, states: &[] }, &mut action);
@@ -125,9 +108,10 @@ fn black_box_return(
                 "the reward or the violation of step {time} is undefined or infinite"
             )));
         }
-        (sum, *violation, observation) = (sum + step.reward, violation.max(step.violation), step.observation.to_vec());
+        outcome.objective += step.reward;
+        (outcome.violation, observation) = (outcome.violation.max(step.violation), step.observation.to_vec());
         if step.terminated || step.truncated {
-            return Ok(sum);
+            return Ok(outcome);
         }
     }
     Err(SimulationError(format!("an episode did not end within {MAX_BLACK_BOX_STEPS} steps")))

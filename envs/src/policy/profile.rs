@@ -7,7 +7,7 @@ use odegym_symbolic::expr::Expr;
 
 use super::interface::Interface;
 use super::{Policy, Stored};
-use crate::simulator::{Feedback, View};
+use crate::simulator::{Feedback, Form, View};
 
 /// Controls given at some times. A held profile keeps each value until the next time; any other moves linearly.
 ///
@@ -96,5 +96,9 @@ impl Feedback for &Profile {
         for (member, &time) in view.time.iter().enumerate() {
             set_member(controls, member, view.time.len(), self.at(time));
         }
+    }
+
+    fn form(&self) -> Form<'_> {
+        Form::Smooth(&self.times)
     }
 }

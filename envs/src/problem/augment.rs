@@ -1,13 +1,10 @@
 //! An uncertain problem as one that can be solved: at its nominal values, or with its random variables as states.
 
 use odegym_symbolic::expr::{Expr, Printer, substitute};
-use rand::RngExt;
-use rand_distr::StandardNormal;
 
 use super::scales::Scale;
-use super::uncertainty::{Distribution, RandomVariable, Uncertainty};
+use super::uncertainty::{Distribution, Uncertainty};
 use super::{Problem, State, Variable};
-use crate::random::Stream;
 
 impl Problem {
     /// Whether two episodes under one policy can differ.
@@ -18,6 +15,11 @@ impl Problem {
     /// The problem with its parameters at their nominal values, and no disturbance or noise.
     pub fn nominal(&self) -> Self {
         let mut nominal = Self { uncertainty: Uncertainty::default(), ..self.clone() };
+        nominal.starts.uncertain.clear();
+        for (index, ends) in &self.uncertainty.bounds {
+            let (control, ends) = (&mut nominal.controls[*index], self.uncertainty.at_nominal(ends));
+            [control.min, control.max] = [0, 1].map(|end| ends[end].number().expect("bounds are made of parameters"));
+        }
         nominal.rewrite(|expressions| self.uncertainty.at_nominal(expressions));
         nominal
     }
@@ -36,27 +38,41 @@ impl Problem {
 
     /// The problem with each random variable as a further state, after its own. [`Problem::draw`] sets those.
     ///
-    /// Its measurements include the sensors' errors, and its equations see the controls as the actuators apply them.
+    /// Its measurements include the sensors' errors, its equations see the controls as the actuators apply them, and its
+    /// states can rest at the edge of a root's domain.
     pub fn augmented(&self) -> Self {
+        let mut augmented = self.with_random_states();
+        augmented.allow_resting_at_edges(&mut []);
+        augmented
+    }
+
+    /// [`Problem::augmented`], with its roots as they were written.
+    pub(crate) fn with_random_states(&self) -> Self {
+        let Uncertainty { actuators, bounds, variables, .. } = &self.uncertainty;
         let mut augmented = Self { uncertainty: Uncertainty::default(), ..self.clone() };
-        let applied = self.controls.iter().map(|control| {
+        let applied = self.controls.iter().enumerate().map(|(index, control)| {
             let (name, asked) = (&control.variable.name, &control.variable.symbol);
-            let error = self.uncertainty.actuators.iter().find(|(known, _)| known == name);
-            error.map_or(asked.clone(), |(_, error)| (asked + error).max(control.min).min(control.max))
+            let error = actuators.iter().find(|(known, _)| known == name);
+            let applied = error.map_or(asked.clone(), |(_, error)| (asked + error).clip(control.min, control.max));
+            let drawn = bounds.iter().find(|(known, _)| *known == index);
+            drawn.map_or(applied.clone(), |(_, [min, max])| applied.clip(min, max))
         });
         let applied: Vec<Expr> = applied.collect();
-        if !self.uncertainty.actuators.is_empty() {
+        if applied != self.control_symbols() {
             augmented.rewrite(|expressions| substitute(expressions, &self.control_symbols(), &applied));
         }
         augmented.measurements.iter_mut().for_each(|(name, value)| *value = self.uncertainty.sensed(name, value));
-        for RandomVariable { symbol, nominal, .. } in &self.uncertainty.variables {
-            let name = Printer::default().text(symbol);
-            let variable = Variable { name, symbol: symbol.clone(), label: String::new(), unit: String::new() };
-            augmented.states.push(State { variable, rate: 0.0.into(), positive: false });
-            augmented.starts.0.push([*nominal; 2]);
-            augmented.scales.states.push(Scale { centre: *nominal, width: 1.0, size: 1.0, nominal: 1.0 });
-        }
+        variables.iter().for_each(|variable| augmented.add_constant_state(variable.symbol.clone(), variable.nominal));
         augmented
+    }
+
+    /// Adds a state that has no rate, and is about `nominal`.
+    pub(crate) fn add_constant_state(&mut self, symbol: Expr, nominal: f64) {
+        let variable =
+            Variable { name: Printer::default().text(&symbol), symbol, label: String::new(), unit: String::new() };
+        self.states.push(State { variable, rate: 0.0.into(), positive: false, can_regrow: false });
+        self.starts.ranges.push([nominal; 2]);
+        self.scales.states.push(Scale::around(nominal, 1.0));
     }
 
     /// Sets the further states of [`Problem::augmented`] for interval `step`, in one member for each of `seeds`.
@@ -65,34 +81,25 @@ impl Problem {
     pub fn draw(&self, step: usize, seeds: &[u64], states: &mut [f64]) {
         let rows = states[self.states.len() * seeds.len()..].chunks_exact_mut(seeds.len());
         for (row, variable) in rows.zip(&self.uncertainty.variables) {
-            for (value, &seed) in row.iter_mut().zip(seeds) {
-                let generator = || Stream::Noise.generator(&[seed ^ variable.stream, step as u64]);
-                match variable.distribution {
-                    Distribution::Uniform([low, high]) if step == 0 => {
-                        *value = low + (high - low) * generator().random::<f64>()
-                    }
-                    Distribution::Uniform(_) => {}
-                    // The exact step of a stationary Ornstein–Uhlenbeck process.
-                    Distribution::Normal { memory } => {
-                        let correlation = if step == 0 { 0.0 } else { (-self.interval() / memory).exp() };
-                        *value = correlation * *value
-                            + (1.0 - correlation * correlation).sqrt() * generator().sample::<f64, _>(StandardNormal);
-                    }
-                }
-            }
+            row.iter_mut()
+                .zip(seeds)
+                .for_each(|(value, &seed)| *value = variable.draw(seed, step, *value, self.interval()));
         }
     }
 
-    /// Replaces all its expressions at once, so that what they share stays shared.
-    fn rewrite(&mut self, change: impl FnOnce(&[Expr]) -> Vec<Expr>) {
+    /// Every expression that it evaluates.
+    pub(crate) fn expressions_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
         let constraints = self.path_constraints.iter_mut().chain(&mut self.final_constraints);
-        let slots: Vec<&mut Expr> = (self.states.iter_mut().map(|state| &mut state.rate))
+        (self.states.iter_mut().map(|state| &mut state.rate))
             .chain(self.measurements.values_mut())
             .chain(self.definitions.values_mut())
             .chain([&mut self.objective.running, &mut self.objective.per_step, &mut self.objective.terminal])
             .chain(constraints.flat_map(|constraint| [&mut constraint.left, &mut constraint.right]))
-            .collect();
-        let changed = change(&slots.iter().map(|slot| Expr::clone(slot)).collect::<Vec<_>>());
-        slots.into_iter().zip(changed).for_each(|(slot, new)| *slot = new);
+    }
+
+    /// Replaces all its expressions at once, so that what they share stays shared.
+    pub(crate) fn rewrite(&mut self, change: impl FnOnce(&[Expr]) -> Vec<Expr>) {
+        let changed = change(&self.expressions_mut().map(|slot| slot.clone()).collect::<Vec<_>>());
+        self.expressions_mut().zip(changed).for_each(|(slot, new)| *slot = new);
     }
 }

@@ -33,7 +33,7 @@ impl Problem {
         let mut lines = vec![format!("{goal} {}", terms.collect::<Vec<_>>().join("\n  plus "))];
         lines.push(format!("t in [0, {}], in {} control intervals", printer.number(self.horizon), self.steps));
 
-        for (state, &start) in self.states.iter().zip(&self.starts.0) {
+        for (state, &start) in self.states.iter().zip(&self.starts.ranges) {
             let name = &state.variable.name;
             lines.push(format!("{name}' = {},  {name}(0) {}", printer.text(&state.rate), range(start)));
         }

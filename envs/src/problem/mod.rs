@@ -3,7 +3,8 @@
 mod augment;
 mod builder;
 mod describe;
-mod episode;
+mod edges;
+mod limit_scale;
 mod locate;
 mod names;
 mod probe;
@@ -23,7 +24,6 @@ use indexmap::IndexMap;
 use odegym_symbolic::expr::{self, Expr};
 
 pub use builder::Builder;
-pub use episode::{Dynamics, Stops};
 pub use locate::{BUILT_IN, ProblemFile};
 pub use probe::{PROBES, Probe, random_profile};
 pub use read::{KEYS, MAX_INTERVALS};
@@ -79,6 +79,8 @@ pub struct State {
     pub rate: Expr,
     /// Whether it is never negative and matters on a log scale.
     pub positive: bool,
+    /// Whether its equation shows that it can fall by any number of decades and return.
+    pub can_regrow: bool,
 }
 
 /// A control and its bounds.
@@ -237,6 +239,17 @@ impl Problem {
         self.controls.iter().map(|control| control.variable.symbol.clone()).collect()
     }
 
+    /// The symbols of the time, the states and the controls, in that order.
+    pub fn symbols(&self) -> Vec<Expr> {
+        [vec![self.time.clone()], self.state_symbols(), self.control_symbols()].concat()
+    }
+
+    /// The symbols of the time, and of the states that have a rate.
+    pub fn moving_symbols(&self) -> Vec<Expr> {
+        let moving = self.states.iter().filter(|state| !state.rate.is_zero());
+        [&self.time].into_iter().chain(moving.map(|state| &state.variable.symbol)).cloned().collect()
+    }
+
     /// The states' rates.
     pub fn rates(&self) -> Vec<Expr> {
         self.states.iter().map(|state| state.rate.clone()).collect()
@@ -261,6 +274,9 @@ impl Problem {
             0.0 => [0.0, FRACTION * scale.nominal],
             value => [value - FRACTION * value.abs(), value + FRACTION * value.abs()],
         };
-        Starts(self.starts.0.iter().zip(&self.scales.states).map(around).collect())
+        Starts {
+            ranges: self.starts.ranges.iter().zip(&self.scales.states).map(around).collect(),
+            ..self.starts.clone()
+        }
     }
 }

@@ -143,14 +143,7 @@ impl<'a> Names<'a> {
     }
 
     pub fn lookup(&self, name: &str) -> Result<Expr, String> {
-        let hint = || {
-            if name == "e" {
-                "; for the exponential, write `exp(...)`".into()
-            } else {
-                suggestion(name, self.values.keys())
-            }
-        };
-        let unknown = || format!("unknown name `{name}`{}", hint());
+        let unknown = || format!("unknown name `{name}`{}", suggestion(name, self.values.keys()));
         let (place, _, value) = self.values.get_full(name).ok_or_else(unknown)?;
         self.used.borrow_mut().insert(place);
         self.wanted.borrow_mut().extend(self.waiting.contains_key(&place).then_some(place));
@@ -227,6 +220,12 @@ impl Reader<'_> {
             _ => [self.constant(item)?; 2],
         };
         if low > high { Err(item.must_be("`[low, high]`, with the lower end first")) } else { Ok([low, high]) }
+    }
+
+    /// The two ends of a [range](Self::range), if either depends on a random variable.
+    pub fn uncertain_ends(&self, ends: [&Item; 2]) -> Read<Option<[Expr; 2]>> {
+        let ends = [self.expression(ends[0])?, self.expression(ends[1])?];
+        Ok(ends.iter().any(|end| end.number().is_none()).then_some(ends))
     }
 
     pub fn relation(&self, item: &Item) -> Read<Relation> {

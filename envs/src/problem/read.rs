@@ -55,8 +55,9 @@ pub(super) fn problem(name: String, file: &Item) -> Read<Problem> {
     let horizon = Some(reader.positive(horizon)?)
         .filter(|length| HORIZONS.contains(length))
         .ok_or_else(|| horizon.must_be(format!("within {HORIZONS:?}")))?;
-    let (states, starts): (Vec<State>, _) = states.iter().map(|element| state(element, &names)).collect::<Read<_>>()?;
-    let controls: Vec<Control> = controls.iter().map(|element| control(element, &names)).collect::<Read<_>>()?;
+    let (states, starts) = states_and_starts(&states, &names)?;
+    let (controls, bounds): (Vec<Control>, Vec<_>) =
+        controls.iter().map(|element| control(element, &names)).collect::<Read<_>>()?;
     let observation = optional(file, "observation", |item| item.with_keys(&["measure", "features"]))?;
     let measurements = match observation.and_then(|observation| observation.get("measure")) {
         Some(measure) => measurements(measure, &controls, reader)?,
@@ -74,8 +75,6 @@ pub(super) fn problem(name: String, file: &Item) -> Read<Problem> {
     // Tags decide no result, so runs from before and after a change of them are the same runs.
     let mut untagged = file.clone();
     untagged.remove("tags");
-    let (solver, choose) =
-        optional(file, "solver", |item| solver(item, horizon, reader))?.unwrap_or((DEFAULT_SOLVER, true));
     let mut problem = Problem {
         name,
         description: optional_text(file, "description")?,
@@ -87,11 +86,11 @@ pub(super) fn problem(name: String, file: &Item) -> Read<Problem> {
         time_unit: optional_text(file, "time_unit")?,
         sampled: optional(file, "feedback", |item| item.choice(&[("continuous", false), ("sampled", true)]))?
             .unwrap_or(false),
-        solver,
+        solver: optional(file, "solver", |item| solver(item, horizon, reader))?.unwrap_or(DEFAULT_SOLVER),
         definitions: varying.filter(|(_, value)| value.number().is_none()).collect(),
         time,
         states,
-        starts: Starts(starts),
+        starts,
         controls,
         features: features.map(|features| feature_texts(features, &measurements, &constants, &names)).transpose()?,
         constants,
@@ -105,10 +104,17 @@ pub(super) fn problem(name: String, file: &Item) -> Read<Problem> {
     if let Some(table) = uncertain {
         let parameters: Vec<&str> = parameters.iter().flat_map(|element| [&*element.name, &element.item.key]).collect();
         problem.uncertainty = read_noise::uncertainty(table, &problem, &parameters, reader)?;
+        problem.uncertainty.bounds =
+            bounds.into_iter().enumerate().filter_map(|(index, ends)| Some((index, ends?))).collect();
     }
+    // A control that counts at an instant could otherwise be changed for that instant alone.
+    let at_instants = problem.final_constraints.iter().flat_map(|limit| [&limit.left, &limit.right]);
+    let at_instants: Expr =
+        at_instants.chain([&problem.objective.per_step, &problem.objective.terminal]).cloned().sum();
+    problem.sampled |= at_instants.depends_on(&problem.control_symbols());
     names.reject_unused_additions(&parameters)?;
     names.reject_unused_additions(&definitions)?;
-    scaling::find_scales(&mut problem, choose);
+    scaling::find_scales(&mut problem).map_err(|error| file.key_place.error(error.to_string()))?;
     Ok(problem)
 }
 
@@ -141,12 +147,20 @@ fn variable(Element { name, item, .. }: &Element, keys: &[&str], names: &Names) 
     Ok(Variable { name: name.clone(), symbol: names.value(name).clone(), label, unit })
 }
 
-fn state(element: &Element, names: &Names) -> Read<(State, [f64; 2])> {
-    let variable = variable(element, &["start", "rate", "positive"], names)?;
-    let (item, reader) = (element.item, names.at(&element.indices));
-    let positive = optional(item, "positive", Item::flag)?.unwrap_or(false);
-    let rate = reader.expression(item.require("rate")?)?;
-    Ok((State { variable, rate, positive }, start(item.require("start")?, positive, reader)?))
+fn states_and_starts(elements: &[Element], names: &Names) -> Read<(Vec<State>, Starts)> {
+    let (mut states, mut starts) = (Vec::new(), Starts::within(Vec::new()));
+    starts.variables.clone_from(&names.uncertainty.variables);
+    for (index, element) in elements.iter().enumerate() {
+        let variable = variable(element, &["start", "rate", "positive"], names)?;
+        let (item, reader) = (element.item, names.at(&element.indices));
+        let positive = optional(item, "positive", Item::flag)?.unwrap_or(false);
+        states.push(State { variable, rate: reader.expression(item.require("rate")?)?, positive, can_regrow: false });
+        let range = item.require("start")?;
+        starts.ranges.push(start(range, positive, reader)?);
+        let ends = range.one_or_more();
+        starts.uncertain.extend(reader.uncertain_ends([&ends[0], &ends[ends.len() - 1]])?.map(|ends| (index, ends)));
+    }
+    Ok((states, starts))
 }
 
 fn start(item: &Item, positive: bool, reader: Reader) -> Read<[f64; 2]> {
@@ -156,11 +170,18 @@ fn start(item: &Item, positive: bool, reader: Reader) -> Read<[f64; 2]> {
     }
 }
 
-fn control(element: &Element, names: &Names) -> Read<Control> {
+/// A control, and its bounds if they are uncertain. Its own then hold every draw of those.
+fn control(element: &Element, names: &Names) -> Read<(Control, Option<[Expr; 2]>)> {
     let (variable, reader) = (variable(element, &["min", "max"], names)?, names.at(&element.indices));
-    let (min, upper) = (reader.constant(element.item.require("min")?)?, element.item.require("max")?);
+    let (lower, upper) = (element.item.require("min")?, element.item.require("max")?);
+    let min = reader.constant(lower)?;
     let max = Some(reader.constant(upper)?).filter(|&max| max > min);
-    Ok(Control { variable, min, max: max.ok_or_else(|| upper.must_be(format!("greater than `min`, which is {min}")))? })
+    let max = max.ok_or_else(|| upper.must_be(format!("greater than `min`, which is {min}")))?;
+    let ends = reader.uncertain_ends([lower, upper])?;
+    let widest = |end: usize| {
+        ends.as_ref().map(|ends| names.uncertainty.envelope(&ends[end])[end]).filter(|end| end.is_finite())
+    };
+    Ok((Control { variable, min: widest(0).unwrap_or(min), max: widest(1).unwrap_or(max) }, ends))
 }
 
 fn measurements(measure: &Item, controls: &[Control], reader: Reader) -> Read<IndexMap<String, Expr>> {
@@ -233,7 +254,7 @@ fn objective(item: &Item, reader: Reader) -> Read<Objective> {
     })
 }
 
-/// A scale that is neither given nor set by a constant right side is left at zero, for the probe rollouts to find.
+/// A scale that is not given is left at zero, for the probe rollouts to find.
 fn constraints(list: Option<&Item>, signs: &[&str], reader: Reader) -> Read<Vec<Constraint>> {
     let mut constraints = Vec::new();
     for item in list.map_or(Ok(&[][..]), Item::list)? {
@@ -252,19 +273,18 @@ fn constraints(list: Option<&Item>, signs: &[&str], reader: Reader) -> Read<Vec<
             }
             let given = optional(item, "scale", |scale| reader.positive(scale))?;
             let case: String = indices.iter().map(|(name, value)| format!(", {name} = {value}")).collect();
-            let (text, scale) = (holds.text()?.to_string() + &case, given.or(sides[1].number().map(f64::abs)));
+            let text = holds.text()?.to_string() + &case;
             let label = optional(item, "label", |label| Ok(label.text()?.to_string() + &case))?;
-            constraints.push(Constraint { text, label, left, sign, right, scale: scale.unwrap_or(0.0) });
+            constraints.push(Constraint { text, label, left, sign, right, scale: given.unwrap_or(0.0) });
         }
     }
     Ok(constraints)
 }
 
 const DEFAULT_SOLVER: SolverSettings =
-    SolverSettings { method: Method::Adaptive, rtol: 1e-6, atol: None, defines_problem: false };
+    SolverSettings { method: Method::Adaptive, rtol: 1e-6, atol: None, defines_problem: false, stiff: false };
 
-/// The settings, and whether the choice between the explicit and the implicit method is left open.
-fn solver(item: &Item, horizon: f64, reader: Reader) -> Read<(SolverSettings, bool)> {
+fn solver(item: &Item, horizon: f64, reader: Reader) -> Read<SolverSettings> {
     item.with_keys(&["method", "step", "rtol", "atol", "defines_problem"])?;
     let names = ["adaptive", "explicit", "implicit", "euler", "rk4"].map(|name| (name, name));
     let name = optional(item, "method", |method| method.choice(&names))?;
@@ -278,15 +298,16 @@ fn solver(item: &Item, horizon: f64, reader: Reader) -> Read<(SolverSettings, bo
         (Some("euler"), _) => Method::Euler(step()?),
         (Some("rk4"), _) => Method::Rk4(step()?),
         (Some("implicit"), _) => Method::Implicit,
+        (Some("explicit"), _) => Method::Explicit,
         _ => Method::Adaptive,
     };
-    let settings = SolverSettings {
+    Ok(SolverSettings {
         method,
         rtol: optional(item, "rtol", |rtol| rtol.number(1e-13..=0.1))?.unwrap_or(DEFAULT_SOLVER.rtol),
         atol: optional(item, "atol", |atol| reader.positive(atol))?,
         defines_problem: optional(item, "defines_problem", Item::flag)?.unwrap_or(false),
-    };
-    Ok((settings, name.is_none_or(|name| name == "adaptive")))
+        stiff: false,
+    })
 }
 
 impl Problem {
@@ -301,7 +322,8 @@ impl Problem {
             let index = names.clone().position(|known| known == name).ok_or_else(unknown)?;
             let item = Item::parse_override(option, &format!("\"{name}\"={value}"))?;
             let constants = Names::new(self.constants.iter().map(|(name, &value)| (name.clone(), value.into())), None);
-            starts.0[index] = start(item.require(name)?, self.states[index].positive, constants.at(&[]))?;
+            starts.uncertain.retain(|(state, _)| *state != index);
+            starts.ranges[index] = start(item.require(name)?, self.states[index].positive, constants.at(&[]))?;
         }
         Ok(starts)
     }

@@ -2,8 +2,10 @@
 //!
 //! Tolerances, network inputs and penalties are set from these, so that defaults do not depend on a problem's units.
 
+use odegym_symbolic::expr::{Expr, Interval, magnitudes, values};
 use rustc_hash::FxHashMap;
 
+use super::Problem;
 use crate::statistics::{order_statistic, sorted};
 
 /// A quantity that starts at zero has its first magnitude taken after this fraction of the horizon.
@@ -41,6 +43,10 @@ impl Scale {
         self.size > 100.0 * self.nominal
     }
 
+    pub(super) fn around(centre: f64, size: f64) -> Self {
+        Self { centre, width: size, size, nominal: size }
+    }
+
     pub(super) fn of(Samples { values, firsts }: &Samples) -> Self {
         let finite = sorted(values.iter().copied().filter(|value| value.is_finite()));
         let upper_quartile = |values: Vec<f64>| order_statistic(&sorted(values), 0.75);
@@ -63,6 +69,27 @@ pub struct Scales {
     pub objective: f64,
     /// That, but at most a few times what it would be if its terms kept their first values.
     pub nominal_objective: f64,
+}
+
+impl Problem {
+    /// The range of each symbol: the whole episode, the controls' bounds, and what `of_state` makes of a state's scale.
+    pub(crate) fn ranges(&self, of_state: impl Fn(&Scale) -> Interval) -> FxHashMap<Expr, Interval> {
+        let controls = self.controls.iter().map(|control| [control.min, control.max]);
+        let ranges = [[0.0, self.horizon]].into_iter().chain(self.scales.states.iter().map(of_state)).chain(controls);
+        self.symbols().into_iter().zip(ranges).collect()
+    }
+
+    /// The size of the terms of each of `expressions` where all is at its nominal size; zero if that is not finite.
+    pub(crate) fn nominal_magnitudes(&self, expressions: &[Expr]) -> Vec<f64> {
+        let states = self.states.iter().zip(&self.scales.states);
+        let states = states.map(
+            |(state, scale)| if state.rate.is_zero() && scale.centre != 0.0 { scale.centre } else { scale.nominal },
+        );
+        let controls = self.controls.iter().map(|control| control.min.abs().max(control.max.abs()));
+        let (sizes, point) = (magnitudes(expressions), [self.horizon].into_iter().chain(states).chain(controls));
+        let values = values(&sizes, &self.symbols(), &point.collect::<Vec<_>>());
+        sizes.iter().map(|size| if values[size].is_finite() { values[size] } else { 0.0 }).collect()
+    }
 }
 
 /// The scales of named quantities. An indexed one that starts at zero, like the far end of a chain, may hardly be reached

@@ -1,130 +1,154 @@
-//! Finding a problem's scales, and whether it is stiff, by running its probes.
+//! Finding a problem's scales by running its probes.
 //!
 //! A simulator takes its tolerances from those scales, so the probes run on a bare solver.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use odegym_ode::{Bundle, Cause, Equations, HeldSolver, Method, Scheme};
+use odegym_ode::{Bundle, HeldSolver, Method, Scheme};
 use odegym_symbolic::expr::Expr;
 use odegym_symbolic::kernel::Kernel;
 
-use super::episode::{Dynamics, Stops};
+use super::limit_scale::{Reach, default_scale};
 use super::probe::{PROBES, Probe};
 use super::scales::{EARLY_FRACTION, Samples, Scale, Scales, floored};
-use super::scheme::TRAINING_RESOLUTION;
 use super::{Objective, Problem};
+use crate::hybrid::{Acting, Dynamics, Hybrid, Stops, TooManySwitches, switch_times};
 
 /// At most about this many instants of each probe are kept.
 const SAMPLES: usize = 64;
-/// From about this many explicit evaluations in a control interval on, the implicit solver is faster.
-const STIFF: u64 = 5_000;
-/// A brief hard stretch may use the evaluations of this many intervals ahead of time.
-const GRACE: u64 = 20;
+/// The size of a quantity of which nothing is known. It is so small that errors are controlled by their relative size.
+const UNKNOWN: f64 = 1e-85;
 
-/// Sets the problem's scales, and the scale of each constraint that has none. With `choose`, the solver becomes implicit
-/// if the probes show that the problem is stiff.
-pub(super) fn find_scales(problem: &mut Problem, choose: bool) {
-    let nominal = problem.nominal();
-    let probes = Prober::new(&nominal);
-    let cheaply = |method, evaluations| Some((method, probes.run(method, Some(evaluations))?));
-    let chosen =
-        choose.then(|| cheaply(Method::Adaptive, STIFF).or_else(|| cheaply(Method::Implicit, STIFF / 2))).flatten();
-    let (method, (samples, objectives)) =
-        chosen.unwrap_or_else(|| (nominal.solver.method, probes.run(nominal.solver.method, None).unwrap_or_default()));
-    problem.solver.method = method;
+/// Sets the problem's scales, the scale of each constraint that has none, and what the probes show of its solver's needs.
+pub(super) fn find_scales(problem: &mut Problem) -> Result<(), TooManySwitches> {
+    // Until the probes have run, the starts stand in.
+    let sizes: Vec<f64> = problem.starts.ranges.iter().map(|[low, high]| low.abs().max(high.abs())).collect();
+    let largest = sizes.iter().copied().fold(UNKNOWN, f64::max);
+    problem.scales.states =
+        sizes.iter().map(|&size| Scale::around(0.0, if size > 0.0 { size } else { largest })).collect();
+    let mut nominal = problem.nominal();
+    if nominal.solver.method.fixed_step().is_none() || !nominal.solver.defines_problem {
+        let all: Vec<Expr> = nominal.expressions_mut().map(|slot| slot.clone()).collect();
+        switch_times(&nominal, &all)?;
+    }
+    let nominal = Arc::new(nominal);
+    let seen = Prober::new(&nominal, largest)?.run();
 
-    let (mut samples, objective) = (samples.iter(), Scale::of(&objectives));
+    let (mut samples, objective) = (seen.samples[1..].iter(), Scale::of(&seen.objectives));
     problem.scales = Scales {
         states: floored(problem.states.iter().map(|state| &state.variable.name).zip(samples.by_ref())),
-        measurements: floored(problem.measurements.keys().zip(samples.by_ref())),
+        measurements: floored(problem.measurements.keys().zip(samples)),
         objective: objective.size,
         nominal_objective: objective.nominal,
     };
-    for (constraint, side) in problem.path_constraints.iter_mut().chain(&mut problem.final_constraints).zip(samples) {
+    problem.solver.stiff = seen.stiff;
+    let mut nominal = problem.nominal();
+    nominal.find_regrowing_states();
+    problem.states.iter_mut().zip(&nominal.states).for_each(|(state, nominal)| state.can_regrow = nominal.can_regrow);
+    let at_nominal = nominal.path_constraints.iter().chain(&nominal.final_constraints).zip(&seen.reaches);
+    for (constraint, (at_nominal, probes)) in
+        problem.path_constraints.iter_mut().chain(&mut problem.final_constraints).zip(at_nominal)
+    {
         if constraint.scale == 0.0 {
-            constraint.scale = Scale::of(side).nominal;
+            constraint.scale = default_scale(&nominal, at_nominal, probes);
         }
     }
+    Ok(())
+}
+
+#[derive(Default)]
+struct Seen {
+    /// Of the objective if its terms kept their values, the states and the measurements.
+    samples: Vec<Samples>,
+    objectives: Samples,
+    /// For each constraint, one for each probe.
+    reaches: Vec<Vec<Reach>>,
+    stiff: bool,
 }
 
 struct Prober<'a> {
     problem: &'a Problem,
-    /// (time, states, controls) to the watched quantities, and to the objective's terms at an interval's end.
+    hybrid: Hybrid,
+    scheme: Scheme,
+    solver: HeldSolver,
+    /// (time, states, controls) to the sampled quantities, and to the objective's terms at an interval's end.
     observe: Kernel,
-    /// How many are watched: the objective if its terms kept their values, the states, the measurements and the constraints.
-    watched: usize,
+    /// (time, states, controls) to the difference between each constraint's sides.
+    gaps: Kernel,
 }
 
 impl<'a> Prober<'a> {
-    fn new(problem: &'a Problem) -> Self {
-        let (time, states, controls) = ([problem.time.clone()], problem.state_symbols(), problem.control_symbols());
-        let constraints = problem.path_constraints.iter().chain(&problem.final_constraints);
-        // In `0 <= x` the left side has no size, and the right one stands in.
-        let sides =
-            constraints.map(|constraint| if constraint.left.is_zero() { &constraint.right } else { &constraint.left });
-        let Objective { running, per_step, terminal, .. } = &problem.objective;
-        let unchanging = running.abs() * problem.horizon + per_step.abs() * problem.steps as f64 + terminal.abs();
-        let watched: Vec<Expr> = [&unchanging]
-            .into_iter()
-            .chain(&states)
-            .chain(problem.measurements.values())
-            .chain(sides)
-            .cloned()
-            .collect();
-        let observe = Kernel::new(&[&time, &states, &controls], &[&watched, &[per_step.clone(), terminal.clone()]]);
-        Self { problem, observe, watched: watched.len() }
+    fn new(problem: &'a Arc<Problem>, largest_start: f64) -> Result<Self, TooManySwitches> {
+        let (hybrid, plain) = (Hybrid::new(problem, Acting::Held, problem.solver, true)?, problem.augmented());
+        let (time, states, controls) = ([plain.time.clone()], plain.state_symbols(), plain.control_symbols());
+        let Objective { running, per_step, terminal, .. } = &plain.objective;
+        let unchanging = running.abs() * plain.horizon + per_step.abs() * plain.steps as f64 + terminal.abs();
+        let sampled: Vec<Expr> =
+            [&unchanging].into_iter().chain(&states).chain(plain.measurements.values()).cloned().collect();
+        let gaps = plain.path_constraints.iter().map(|limit| &limit.left - &limit.right);
+        let at_horizon = |gap| odegym_symbolic::expr::substitute(&[gap], &time, &[plain.horizon.into()]).remove(0);
+        let gaps: Vec<Expr> =
+            gaps.chain(plain.final_constraints.iter().map(|limit| at_horizon(&limit.left - &limit.right))).collect();
+
+        let rates = [hybrid.problem.rates(), vec![hybrid.problem.objective.running.clone()]].concat();
+        let (rows, solved) = (rates.len(), rates.len() - 1);
+        let scheme = Scheme {
+            absolute: vec![1e-100; rows],
+            watched: hybrid.watched,
+            ..Scheme::new(problem.solver.method, 1e-3, vec![largest_start; rows], solved, problem.horizon)
+        };
+        // The implicit method cannot leave zero by relative error alone, where a rate is only rounding.
+        let implicit = [vec![1e-15 * largest_start; solved], vec![1e100]].concat();
+        Ok(Self {
+            solver: hybrid.held_solver(scheme.clone(), &rates, false).with_implicit_tolerances(implicit),
+            observe: Kernel::new(&[&time, &states, &controls], &[&sampled, &[per_step.clone(), terminal.clone()]]),
+            gaps: Kernel::new(&[&time, &states, &controls], &[&gaps]),
+            problem,
+            hybrid,
+            scheme,
+        })
     }
 
-    /// What is seen of the states, the measurements and the constraints; and of the objective.
-    ///
-    /// With an `allowance` of evaluations for each interval, it is `None` once they are spent or a solve has no steps left.
-    fn run(&self, method: Method, allowance: Option<u64>) -> Option<(Vec<Samples>, Samples)> {
-        let (problem, states) = (self.problem, self.problem.state_symbols());
-        let rates = [problem.rates(), vec![problem.objective.running.clone()]].concat();
-        // No size is known yet. The implicit method cannot leave zero by relative error alone, where a rate is only rounding.
-        let largest = problem.starts.0.iter().flatten().fold(1e-85, |largest, start| start.abs().max(largest));
-        let [of_states, of_objective] = if method == Method::Implicit { [1e-15 * largest, 1e100] } else { [1e-100; 2] };
-        let scheme = Scheme {
-            method,
-            relative: 1e-3,
-            absolute: [vec![of_states; states.len()], vec![of_objective]].concat(),
-            states: states.len(),
-            horizon: problem.horizon,
-            longest_step: problem.longest_step(TRAINING_RESOLUTION),
+    fn run(&self) -> Seen {
+        let (problem, mut solver) = (self.problem, self.solver.clone());
+        let sampled = 1 + problem.states.len() + problem.measurements.len();
+        let constraints = problem.path_constraints.len() + problem.final_constraints.len();
+        let mut seen = Seen {
+            samples: vec![Samples::default(); sampled],
+            reaches: vec![Vec::new(); constraints],
+            ..Seen::default()
         };
-        let equations =
-            Equations { time: &problem.time, states: &states, held: &problem.control_symbols(), rates: &rates };
-        let (mut solver, mut intervals) = (HeldSolver::new(scheme.clone(), &equations, false), GRACE);
-        let (mut samples, mut objectives) = (vec![Samples::default(); self.watched], Samples::default());
         for probe in (0..PROBES).map(|number| Probe::new(problem, number)) {
-            let mut bundle = Bundle::default();
-            bundle.restart(&scheme, &probe.start(), problem.interval());
+            let (mut bundle, mut start) = (Bundle::default(), probe.start());
+            start.resize(self.scheme.states, 0.0);
+            bundle.restart(&self.scheme, &start, problem.interval());
             let mut rollout = Rollout {
                 prober: self,
                 solver: &mut solver,
-                allowance,
-                intervals: &mut intervals,
-                samples: &mut samples,
-                has_first: vec![false; self.watched],
+                samples: &mut seen.samples,
+                has_first: vec![false; sampled],
+                reaches: vec![Reach::default(); constraints],
                 controls: probe.controls(),
                 held: Vec::new(),
+                start,
                 bundle,
                 sum_of_steps: 0.0,
                 objective: 0.0,
             };
             rollout.observe(0);
-            match problem.run_intervals(&mut rollout, 0..problem.steps, Stops::Within(1)) {
-                Ok(()) => objectives.values.push(rollout.objective),
-                // Other controls may well avoid this, so the probe just ends, and counts as far as it came.
-                Err(Stop::Failed) => {}
-                Err(Stop::TooCostly) => return None,
+            // Other controls may well avoid a failure, so the probe just ends, and counts as far as it came.
+            if self.hybrid.run_intervals(&mut rollout, 0..problem.steps, Stops::Within(1)).is_ok() {
+                seen.objectives.values.push(rollout.objective);
             }
+            seen.reaches.iter_mut().zip(rollout.reaches).for_each(|(all, reach)| all.push(reach));
         }
-        objectives.firsts = samples.remove(0).firsts;
-        if objectives.values.is_empty() {
-            objectives.values.clone_from(&objectives.firsts);
+        seen.objectives.firsts = std::mem::take(&mut seen.samples[0].firsts);
+        if seen.objectives.values.is_empty() {
+            seen.objectives.values.clone_from(&seen.objectives.firsts);
         }
-        Some((samples, objectives))
+        seen.stiff = problem.solver.method == Method::Implicit || solver.implicit_spans() > PROBES * problem.steps / 2;
+        seen
     }
 }
 
@@ -132,37 +156,27 @@ impl<'a> Prober<'a> {
 struct Rollout<'a, Controls> {
     prober: &'a Prober<'a>,
     solver: &'a mut HeldSolver,
-    allowance: Option<u64>,
-    /// How many intervals the allowance has been given for, over all probes.
-    intervals: &'a mut u64,
     samples: &'a mut [Samples],
     has_first: Vec<bool>,
+    reaches: Vec<Reach>,
     controls: Controls,
     held: Vec<f64>,
+    start: Vec<f64>,
     bundle: Bundle,
     sum_of_steps: f64,
     /// The objective, were the episode to end now.
     objective: f64,
 }
 
-enum Stop {
-    Failed,
-    TooCostly,
-}
-
 impl<Controls: Iterator<Item = Vec<f64>>> Rollout<'_, Controls> {
-    /// Takes up the next controls, and samples the watched quantities after `step` intervals.
+    /// Takes up the next controls, and samples the quantities after `step` intervals.
     fn observe(&mut self, step: usize) {
-        let (Prober { problem, observe, watched }, mut terms) = (self.prober, [0.0; 2]);
+        let (Prober { problem, observe, scheme, .. }, mut terms) = (self.prober, [0.0; 2]);
         self.held = self.controls.next().expect("a probe's controls have no end");
-        let mut values = vec![0.0; *watched];
-        observe.run(
-            1,
-            [&[problem.time_after(step as f64)], &self.bundle.values, &self.held],
-            [&mut values, &mut terms],
-        );
+        let (time, mut values) = ([problem.time_after(step as f64)], vec![0.0; self.samples.len()]);
+        observe.run(1, [&time, &self.bundle.values, &self.held], [&mut values, &mut terms]);
         self.sum_of_steps += if step > 0 { terms[0] } else { 0.0 };
-        self.objective = self.bundle.values[problem.states.len()] + self.sum_of_steps + terms[1];
+        self.objective = self.bundle.values[scheme.states] + self.sum_of_steps + terms[1];
         let may_be_first = step == 0 || step as f64 >= EARLY_FRACTION * problem.steps as f64;
         for ((samples, has_first), value) in self.samples.iter_mut().zip(&mut self.has_first).zip(values) {
             samples.values.extend(step.is_multiple_of(problem.steps.div_ceil(SAMPLES)).then_some(value));
@@ -170,28 +184,40 @@ impl<Controls: Iterator<Item = Vec<f64>>> Rollout<'_, Controls> {
                 samples.firsts.push(value.abs());
             }
         }
+        if !self.reaches.is_empty() {
+            self.follow_constraints(step, &time);
+        }
+    }
+
+    fn follow_constraints(&mut self, step: usize, time: &[f64]) {
+        let Prober { problem, gaps, .. } = self.prober;
+        let midway: Vec<f64> = problem.controls.iter().map(|control| control.at_fraction(0.5)).collect();
+        let [now, unmoved] = [(&self.bundle.values, &self.held), (&self.start, &midway)].map(|(states, controls)| {
+            let mut values = vec![0.0; self.reaches.len()];
+            gaps.run(1, [time, states, controls], [&mut values]);
+            values
+        });
+        let is_doubling = step > 0 && (0..usize::BITS).any(|halvings| problem.steps >> halvings == step);
+        for ((reach, now), unmoved) in self.reaches.iter_mut().zip(now).zip(unmoved) {
+            reach.slack = if step == 0 { unmoved.abs() } else { reach.slack };
+            reach.moved = reach.moved.max((now - unmoved).abs());
+            reach.doublings.extend(is_doubling.then_some(reach.moved));
+        }
     }
 }
 
 impl<Controls: Iterator<Item = Vec<f64>>> Dynamics for Rollout<'_, Controls> {
-    type Error = Stop;
+    type Error = odegym_ode::SolveError;
 
-    fn act(&mut self, _: f64, _: bool) -> Result<(), Stop> {
-        *self.intervals += 1;
+    fn act(&mut self, _: f64, _: bool) -> Result<(), Self::Error> {
         Ok(())
     }
 
-    fn integrate(&mut self, span: Range<f64>) -> Result<(), Stop> {
-        let failure = self.solver.advance(&self.held, &mut self.bundle, span, |_| ()).err();
-        let exhausted = failure.is_some_and(|failure| failure.cause == Cause::StepLimit);
-        if self.allowance.is_some_and(|allowance| exhausted || self.solver.evaluations() > allowance * *self.intervals)
-        {
-            return Err(Stop::TooCostly);
-        }
-        failure.map_or(Ok(()), |_| Err(Stop::Failed))
+    fn integrate(&mut self, span: Range<f64>) -> Result<(), Self::Error> {
+        self.solver.advance(&self.held, &mut self.bundle, span, |_| ())
     }
 
-    fn end_interval(&mut self, steps: usize) -> Result<(), Stop> {
+    fn end_interval(&mut self, steps: usize) -> Result<(), Self::Error> {
         self.observe(steps);
         Ok(())
     }

@@ -1,37 +1,58 @@
-//! A solver's tolerances and longest step, from a problem's scales and equations.
+//! A solver's tolerances, from a problem's scales and equations.
+
+use std::slice::from_ref;
 
 use odegym_ode::Scheme;
-use odegym_symbolic::expr::Expr;
+use odegym_symbolic::expr::Enclosure;
 
+use super::Problem;
 use super::solver::SolverSettings;
-use super::{Constraint, Problem, State};
 
-/// Where equations depend on time, training takes at least this many steps over the horizon.
-pub(super) const TRAINING_RESOLUTION: f64 = 200.0;
+/// A state that matters however small it is keeps its relative accuracy down to this fraction of its absolute tolerance.
+const FLOOR: f64 = 1e-80;
+/// At this fraction of their sizes, states that can die out move by at most [`VANISHING_RATE`] of them in an episode.
+const VANISHING: f64 = 1e-60;
+const VANISHING_RATE: f64 = 1e-45;
+/// Along a longer chain of states that feed each other, no such states are looked for.
+const LONGEST_CHAIN: usize = 50;
 
 impl Problem {
-    /// The horizon over `resolution` if any equation depends on time, and otherwise no limit. Error control alone would
-    /// step over a short pulse.
-    pub(crate) fn longest_step(&self, resolution: f64) -> f64 {
-        let constraints = self.path_constraints.iter().map(Constraint::excess);
-        let all: Expr = self.rates().into_iter().chain(constraints).chain([self.objective.running.clone()]).sum();
-        if all.depends_on(std::slice::from_ref(&self.time)) { self.horizon / resolution } else { f64::INFINITY }
-    }
-
     /// The scheme for the states followed by integrals of the given typical sizes.
     pub fn scheme(&self, solver: SolverSettings, integrals: &[f64]) -> Scheme {
-        // A positive state keeps its relative accuracy almost all the way to zero.
-        let floor = |state: &State| if state.positive { 1e-80 } else { 1.0 };
-        let states = self.states.iter().zip(&self.scales.states);
-        let states = states.map(|(state, scale)| floor(state) * solver.atol.unwrap_or(solver.rtol * scale.nominal));
-        let absolute = states.chain(integrals.iter().map(|size| solver.rtol * size)).collect();
-        Scheme {
-            method: solver.method,
-            relative: solver.rtol,
-            absolute,
-            states: self.states.len(),
-            horizon: self.horizon,
-            longest_step: self.longest_step(TRAINING_RESOLUTION),
+        let nominal = self.scales.states.iter().map(|scale| scale.nominal).chain(integrals.iter().copied()).collect();
+        let mut scheme = Scheme::new(solver.method, solver.rtol, nominal, self.states.len(), self.horizon);
+        for (absolute, state) in scheme.absolute.iter_mut().zip(&self.states) {
+            *absolute = solver.atol.unwrap_or(*absolute) * if state.positive || state.can_regrow { FLOOR } else { 1.0 };
         }
+        scheme
+    }
+
+    /// Marks the states that can fall by any number of decades and return: populations that have no source but each other.
+    pub(super) fn find_regrowing_states(&mut self) {
+        let (rates, mut ranges) = (self.rates(), self.ranges(|scale| [scale.size; 2]));
+        let (mut enclosure, all) =
+            (Enclosure::new(&rates), self.states.iter().zip(&self.scales.states).zip(&self.starts.ranges));
+        let mut group: Vec<_> = all.filter(|(_, [low, _])| *low >= 0.0).map(|(state, _)| state).collect();
+        let settled = (0..LONGEST_CHAIN).any(|_| {
+            let mut ranges = ranges.clone();
+            ranges.extend(
+                group.iter().map(|(state, scale)| (state.variable.symbol.clone(), [VANISHING * scale.size; 2])),
+            );
+            let (bounds, before) = (enclosure.over(|symbol| ranges[symbol]), group.len());
+            group.retain(|(state, scale)| {
+                bounds.of(&state.rate).iter().all(|rate| rate.abs() * self.horizon <= VANISHING_RATE * scale.size)
+            });
+            group.len() == before
+        });
+        // Where the other states' terms can cancel, rounding leaves a tiny state no relative accuracy to keep.
+        ranges = self.ranges(|scale| [1e-3 * scale.size, scale.size]);
+        group.retain(|(state, _)| {
+            let at_zero = |symbol: &_| if *symbol == state.variable.symbol { [0.0; 2] } else { ranges[symbol] };
+            settled
+                && !state.rate.is_zero()
+                && Enclosure::new(from_ref(&state.rate)).over(at_zero).of(&state.rate)[0] >= 0.0
+        });
+        let found: rustc_hash::FxHashSet<_> = group.iter().map(|(state, _)| state.variable.symbol.clone()).collect();
+        self.states.iter_mut().for_each(|state| state.can_regrow = found.contains(&state.variable.symbol));
     }
 }

@@ -13,6 +13,8 @@ pub struct SolverSettings {
     pub atol: Option<f64>,
     /// Whether the evaluator must use this solver too.
     pub defines_problem: bool,
+    /// Whether the implicit method took most of the probe rollouts. This only tunes the work; it never chooses the method.
+    pub stiff: bool,
 }
 
 impl SolverSettings {
@@ -24,6 +26,6 @@ impl SolverSettings {
 
     /// How many episodes to solve together, at most `most`. BDF solves one episode at a time, so batching does not speed it up.
     pub fn batch_size(self, most: usize) -> usize {
-        if self.method == Method::Implicit { 1 } else { most }
+        if self.stiff { 1 } else { most }
     }
 }

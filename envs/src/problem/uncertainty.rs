@@ -3,11 +3,16 @@
 //! Each random variable is a symbol that is constant through a control interval. To solve an uncertain problem, these
 //! symbols either take their nominal values or become further states, with no rate, that are drawn between intervals.
 
-use odegym_symbolic::expr::{Expr, Printer, substitute};
+use odegym_symbolic::expr::{Enclosure, Expr, Interval, Printer, substitute};
+use rand::RngExt;
+use rand_distr::StandardNormal;
 
 use crate::random::Stream;
 
-#[derive(Clone, Copy, Debug)]
+/// A disturbance is taken to stay within this many standard deviations.
+const FURTHEST_DEVIATION: f64 = 4.0;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Distribution {
     /// Drawn once for each episode.
     Uniform([f64; 2]),
@@ -15,13 +20,30 @@ pub(super) enum Distribution {
     Normal { memory: f64 },
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct RandomVariable {
     pub symbol: Expr,
     pub nominal: f64,
     pub distribution: Distribution,
     /// Its own stream of draws, so that adding another random variable changes none of them.
     pub stream: u64,
+}
+
+impl RandomVariable {
+    /// Its value in interval `step` of the episode with this `seed`, given its value one `interval` `earlier`.
+    pub fn draw(&self, seed: u64, step: usize, earlier: f64, interval: f64) -> f64 {
+        let generator = || Stream::Noise.generator(&[seed ^ self.stream, step as u64]);
+        match self.distribution {
+            Distribution::Uniform([low, high]) if step == 0 => low + (high - low) * generator().random::<f64>(),
+            Distribution::Uniform(_) => earlier,
+            // The exact step of a stationary Ornstein–Uhlenbeck process.
+            Distribution::Normal { memory } => {
+                let correlation = if step == 0 { 0.0 } else { (-interval / memory).exp() };
+                correlation * earlier
+                    + (1.0 - correlation * correlation).sqrt() * generator().sample::<f64, _>(StandardNormal)
+            }
+        }
+    }
 }
 
 /// A problem's random variables, apart from its starts.
@@ -32,6 +54,8 @@ pub struct Uncertainty {
     pub(super) sensors: Vec<(String, Expr)>,
     /// The error that is added to some controls, by their names.
     pub(super) actuators: Vec<(String, Expr)>,
+    /// The controls whose bounds depend on random variables, and those bounds.
+    pub(super) bounds: Vec<(usize, [Expr; 2])>,
 }
 
 impl Uncertainty {
@@ -60,6 +84,17 @@ impl Uncertainty {
         let (symbols, values): (Vec<_>, Vec<_>) =
             self.variables.iter().map(|variable| (variable.symbol.clone(), variable.nominal.into())).unzip();
         substitute(expressions, &symbols, &values)
+    }
+
+    /// A range that holds every draw of `value`, which is made of parameters.
+    pub(super) fn envelope(&self, value: &Expr) -> Interval {
+        let range = |symbol: &Expr| match self.variables.iter().find(|variable| variable.symbol == *symbol) {
+            Some(RandomVariable { distribution: Distribution::Uniform([low, high]), nominal, .. }) => {
+                [low.min(*nominal), high.max(*nominal)]
+            }
+            _ => [-FURTHEST_DEVIATION, FURTHEST_DEVIATION],
+        };
+        Enclosure::new(std::slice::from_ref(value)).over(range).of(value)
     }
 
     /// What a sensor makes of the quantity `name`, whose true value is `value`.

@@ -11,7 +11,6 @@ use crate::problem::Problem;
 /// The problem as a controller meets it: measurements out, bounded controls in.
 #[derive(Clone)]
 pub(super) struct Plant {
-    rates: Kernel,
     measure: Kernel,
     /// The states as their sensors give them, where that can differ from the truth.
     sense: Option<Kernel>,
@@ -24,13 +23,12 @@ pub(super) struct Plant {
 }
 
 impl Plant {
-    pub fn new(problem: &Problem, augmented: &Problem, rates: &[Expr]) -> Self {
+    pub fn new(problem: &Problem, augmented: &Problem) -> Self {
         let (time, states) = ([problem.time.clone()], augmented.state_symbols());
         let measurements: Vec<Expr> = augmented.measurements.values().cloned().collect();
         let sensed =
             problem.states.iter().map(|state| problem.uncertainty.sensed(&state.variable.name, &state.variable.symbol));
         Self {
-            rates: Kernel::new(&[&time, &states, &problem.control_symbols()], &[rates]),
             measure: Kernel::new(&[&time, &states], &[&measurements]),
             sense: (!problem.uncertainty.is_none())
                 .then(|| Kernel::new(&[&time, &states], &[&sensed.collect::<Vec<_>>()])),
@@ -95,6 +93,9 @@ impl Plant {
 
 pub(super) struct ClosedLoop<'a> {
     pub plant: &'a mut Plant,
+    /// (time, states, controls) to the rates, and to the watched rows.
+    pub kernels: &'a [Kernel; 2],
+    pub watches_controls: bool,
     pub feedback: &'a mut dyn Feedback,
     pub watch: &'a mut Watch,
     pub controls: &'a mut [f64],
@@ -104,7 +105,14 @@ pub(super) struct ClosedLoop<'a> {
 impl System for ClosedLoop<'_> {
     fn rates(&mut self, _slot: usize, time: &[f64], states: &[f64], rates: &mut [f64]) {
         self.plant.consult(self.feedback, time, states, self.controls);
-        self.plant.rates.run(time.len(), [time, states, self.controls], [rates]);
+        self.kernels[0].run(time.len(), [time, states, self.controls], [rates]);
+    }
+
+    fn watch(&mut self, time: &[f64], states: &[f64], values: &mut [f64]) {
+        if self.watches_controls {
+            self.plant.consult(self.feedback, time, states, self.controls);
+        }
+        self.kernels[1].run(time.len(), [time, states, self.controls], [values]);
     }
 
     fn accepted(&mut self, step: &Step) {

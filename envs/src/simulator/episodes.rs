@@ -1,6 +1,6 @@
 //! Where some episodes stand.
 
-use odegym_ode::{Bundle, Scheme};
+use odegym_ode::Bundle;
 use odegym_symbolic::batch::{of_member, set_member};
 
 use crate::problem::Problem;
@@ -8,7 +8,7 @@ use crate::problem::Problem;
 /// Episodes that advance together, one in each member.
 #[derive(Clone, Debug, Default)]
 pub struct Episodes {
-    /// The problem's states, its random variables, and the last interval's integrals.
+    /// The problem's states, its random variables, and whatever rows the last interval's solve added.
     pub(crate) bundle: Bundle,
     pub(super) seeds: Vec<u64>,
     states: usize,
@@ -23,11 +23,11 @@ pub struct Episodes {
 }
 
 impl Episodes {
-    pub(super) fn new(problem: &Problem, scheme: &Scheme, states: &[f64], seeds: &[u64]) -> Self {
+    pub(super) fn new(problem: &Problem, all_states: usize, states: &[f64], seeds: &[u64]) -> Self {
         assert_eq!(states.len(), problem.states.len() * seeds.len(), "each seed needs one value of each state");
         let zeros = |rows: usize| vec![0.0; rows * seeds.len()];
-        let mut bundle = Bundle::default();
-        bundle.restart(scheme, &[states, &zeros(scheme.states - problem.states.len())].concat(), problem.interval());
+        let values = [states, &zeros(all_states - problem.states.len())].concat();
+        let mut bundle = Bundle { values, step_sizes: vec![problem.interval(); seeds.len()], ..Bundle::default() };
         problem.draw(0, seeds, &mut bundle.values);
         let (controls, objective, violation) = (zeros(problem.controls.len()), zeros(1), zeros(1));
         Self { bundle, seeds: seeds.into(), states: problem.states.len(), step: 0, controls, objective, violation }

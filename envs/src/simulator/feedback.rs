@@ -1,5 +1,7 @@
 //! What a controller is to the simulator.
 
+use crate::hybrid::Formulas;
+
 /// What a controller is shown, for each member.
 pub struct View<'a> {
     /// The time.
@@ -20,6 +22,22 @@ pub trait Feedback {
     fn failure(&self) -> Option<String> {
         None
     }
+
+    /// What the solver may know of it, where it acts at every instant.
+    fn form(&self) -> Form<'_> {
+        Form::Opaque
+    }
+}
+
+/// What a solver may know of a controller.
+#[derive(Clone, Copy)]
+pub enum Form<'a> {
+    /// Nothing. The evaluator then takes steps that are short enough for a feature of a thousandth of the horizon.
+    Opaque,
+    /// That it has no narrow feature, and no kink except at these times, in order.
+    Smooth(&'a [f64]),
+    /// Its formulas.
+    Formulas(&'a Formulas),
 }
 
 /// Where an interval's controls come from.

@@ -3,33 +3,34 @@
 mod closed_loop;
 mod episodes;
 mod feedback;
+mod flow;
 mod rollout;
 mod watch;
 
 use std::sync::Arc;
 
-use odegym_ode::{HeldSolver, Scheme, SolveError, Solver};
+use odegym_ode::SolveError;
 use odegym_symbolic::expr::Expr;
 use odegym_symbolic::kernel::Kernel;
 
-use crate::problem::{Constraint, Problem};
+use crate::problem::{Constraint, Problem, SolverSettings};
 use closed_loop::Plant;
+use flow::Flow;
 use rollout::Rollout;
-use watch::Watch;
 
 pub use episodes::Episodes;
-pub use feedback::{Drive, Feedback, View};
+pub use feedback::{Drive, Feedback, Form, View};
 pub use rollout::Moment;
 
-/// Where equations depend on time, the evaluator takes at least this many steps over the horizon.
-const EVALUATION_RESOLUTION: f64 = 1000.0;
+/// The evaluator's first relative tolerance.
+const EVALUATION_TOLERANCE: f64 = 1e-9;
 
 /// How carefully to simulate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Accuracy {
     /// With the problem's own solver.
     Training,
-    /// With error control at a relative tolerance of 1e-10, unless the problem's solver defines the problem, and
+    /// With error control at a relative tolerance of 1e-9, unless the problem's solver defines the problem, and
     /// with a close search for violations inside each step.
     Evaluation,
 }
@@ -51,19 +52,30 @@ impl SimulationError {
     }
 }
 
+/// What an [`Accuracy`] comes to on a problem.
+#[derive(Clone, Copy)]
+struct Care {
+    settings: SolverSettings,
+    /// Whether those are the evaluator's own, and every feature is watched.
+    tight: bool,
+    searches_closely: bool,
+    /// Whether every state keeps its relative accuracy however small it gets.
+    deep: bool,
+}
+
 /// A problem compiled for simulation. Clones share the machine code.
 #[derive(Clone)]
 pub struct Simulator {
     problem: Arc<Problem>,
-    /// The problem with its random variables as states. This is what is solved.
-    augmented: Arc<Problem>,
-    scheme: Scheme,
-    rates: Vec<Expr>,
-    /// Each solver is compiled when it is first needed.
-    held_solver: Option<HeldSolver>,
-    continuous_solver: Option<Solver>,
+    care: Care,
+    /// The number of states and random variables.
+    all_states: usize,
+    /// It is compiled when it is first needed, and again if the way of acting changes.
+    flow: Option<Flow>,
+    earlier_evaluations: u64,
+    /// An episode fails once [`Simulator::evaluations`] has passed this.
+    pub(crate) evaluation_limit: u64,
     plant: Plant,
-    watch: Watch,
     /// (time, states, controls) to the objective and the violation that arise at an interval's end, and at the last one's.
     endings: [Kernel; 2],
     ending: Vec<f64>,
@@ -72,44 +84,44 @@ pub struct Simulator {
 impl Simulator {
     /// Compiles a problem.
     pub fn new(given: Arc<Problem>, accuracy: Accuracy) -> Self {
-        let problem = Arc::new(given.augmented());
+        let problem = given.augmented();
         let (time, states, controls) = ([problem.time.clone()], problem.state_symbols(), problem.control_symbols());
-        let tight = accuracy == Accuracy::Evaluation && !problem.solver.defines_problem;
-        let settings = if tight { problem.solver.tightened(1e-10) } else { problem.solver };
-        // The evaluator also integrates each path constraint, only so that its steps are short enough to resolve it.
-        let resolved = problem.path_constraints.iter().filter(|_| tight).map(Constraint::excess);
-        let rates: Vec<Expr> =
-            problem.rates().into_iter().chain([problem.objective.running.clone()]).chain(resolved).collect();
-        let mut sizes = vec![problem.interval() * 1e3; rates.len() - states.len()];
-        sizes[0] = problem.scales.nominal_objective / problem.steps as f64;
-        let mut scheme = problem.scheme(settings, &sizes);
-        if tight {
-            scheme.longest_step = problem.longest_step(EVALUATION_RESOLUTION);
-            // The evaluator is never less accurate than the problem asks for.
-            let own = problem.scheme(problem.solver, &sizes);
-            scheme.relative = scheme.relative.min(own.relative);
-            scheme.absolute.iter_mut().zip(own.absolute).for_each(|(ours, own)| *ours = ours.min(own));
-        }
-
+        let searches_closely = accuracy == Accuracy::Evaluation;
+        let tight = searches_closely && !problem.solver.defines_problem;
+        let settings = if tight { problem.solver.tightened(EVALUATION_TOLERANCE) } else { problem.solver };
         let ending = |objective: Expr, constraints: &[Constraint]| {
             Kernel::new(&[&time, &states, &controls], &[&[objective, watch::worst(constraints).unwrap_or(0.0.into())]])
         };
+        // A path constraint may switch at the horizon itself, where no piece follows.
+        let switches =
+            |limit: &&Constraint| limit.excess().can_jump_with(&time) && !limit.excess().depends_on(&controls);
+        let last: Vec<_> =
+            problem.path_constraints.iter().filter(switches).chain(&problem.final_constraints).cloned().collect();
         let objective = &problem.objective;
         Self {
-            held_solver: None,
-            continuous_solver: None,
-            plant: Plant::new(&given, &problem, &rates),
-            watch: Watch::new(&problem, if accuracy == Accuracy::Evaluation { 8 } else { 2 }),
+            care: Care { settings, tight, searches_closely, deep: false },
+            all_states: states.len(),
+            flow: None,
+            earlier_evaluations: 0,
+            evaluation_limit: u64::MAX,
+            plant: Plant::new(&given, &problem),
             endings: [
                 ending(objective.per_step.clone(), &[]),
-                ending(&objective.per_step + &objective.terminal, &problem.final_constraints),
+                ending(&objective.per_step + &objective.terminal, &last),
             ],
             ending: Vec::new(),
-            rates,
-            scheme,
             problem: given,
-            augmented: problem,
         }
+    }
+
+    /// Whether it has the evaluator's own tolerances, which can be tightened further.
+    pub(crate) fn is_tight(&self) -> bool {
+        self.care.tight
+    }
+
+    /// A simulator in which every state keeps its relative accuracy however small it gets.
+    pub(crate) fn deepened(&self) -> Self {
+        Self { care: Care { deep: true, ..self.care }, flow: None, earlier_evaluations: 0, ..self.clone() }
     }
 
     /// The problem being simulated.
@@ -119,13 +131,12 @@ impl Simulator {
 
     /// How often a member's rates have been evaluated, summed over members.
     pub fn evaluations(&self) -> u64 {
-        self.held_solver.as_ref().map_or(0, HeldSolver::evaluations)
-            + self.continuous_solver.as_ref().map_or(0, Solver::evaluations)
+        self.earlier_evaluations + self.flow.as_ref().map_or(0, Flow::evaluations)
     }
 
     /// Begins one episode for each of `seeds`, which decide its draws, at `states`, which has one row for each state.
     pub fn start(&self, states: &[f64], seeds: &[u64]) -> Episodes {
-        Episodes::new(&self.problem, &self.scheme, states, seeds)
+        Episodes::new(&self.problem, self.all_states, states, seeds)
     }
 
     /// The episodes' measurements, one row each.
@@ -176,7 +187,7 @@ impl Simulator {
         observe: impl FnMut(Moment, &Episodes),
     ) -> Result<(), SimulationError> {
         let steps = episodes.step..self.problem.steps;
-        let samples = if self.scheme.method.fixed_step().is_none() { samples } else { 1 };
+        let samples = if self.care.settings.method.fixed_step().is_none() { samples } else { 1 };
         Rollout { simulator: self, episodes, drive, observe }.run(steps, samples)
     }
 }

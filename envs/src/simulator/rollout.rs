@@ -2,13 +2,11 @@
 
 use std::ops::Range;
 
-use odegym_ode::{Equations, HeldSolver, Solver};
-
-use super::closed_loop::ClosedLoop;
 use super::episodes::Episodes;
-use super::feedback::Drive;
+use super::feedback::{Drive, Form};
+use super::flow::{Flow, Purpose};
 use super::{SimulationError, Simulator, watch};
-use crate::problem::{Dynamics, Stops};
+use crate::hybrid::{Dynamics, Stops};
 
 /// When an observer is shown the episodes.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,7 +26,27 @@ pub(super) struct Rollout<'a, 'drive, Observer> {
 
 impl<Observer: FnMut(Moment, &Episodes)> Rollout<'_, '_, Observer> {
     pub fn run(mut self, steps: Range<usize>, samples: usize) -> Result<(), SimulationError> {
-        self.simulator.problem.clone().run_intervals(&mut self, steps, Stops::Within(samples))
+        let Simulator { problem, care, flow, all_states, earlier_evaluations, .. } = self.simulator;
+        let purpose = match &self.drive {
+            Drive::Continuous(feedback) => match feedback.form() {
+                Form::Formulas(formulas) if care.settings.method.fixed_step().is_none() => {
+                    Purpose::Law(formulas.clone())
+                }
+                form => Purpose::Consulted { opaque: matches!(form, Form::Opaque) },
+            },
+            _ => Purpose::Held,
+        };
+        *earlier_evaluations += flow.take_if(|flow| flow.purpose != purpose).map_or(0, |flow| flow.evaluations());
+        let flow = match flow {
+            Some(flow) => flow,
+            None => flow.insert(Flow::new(problem, *care, purpose)?),
+        };
+        let (batch, values) = (self.episodes.batch_size(), &mut self.episodes.bundle.values);
+        if values.len() != flow.scheme.rows() * batch {
+            values.truncate(*all_states * batch);
+            values.resize(flow.scheme.rows() * batch, 0.0);
+        }
+        flow.hybrid.clone().run_intervals(&mut self, steps, Stops::Within(samples))
     }
 
     fn set_controls(&mut self, time: f64) -> Result<(), SimulationError> {
@@ -50,7 +68,7 @@ impl<Observer: FnMut(Moment, &Episodes)> Rollout<'_, '_, Observer> {
 
     /// Where the integrals begin among the rows.
     fn integrals(&self) -> usize {
-        self.simulator.scheme.states * self.episodes.batch_size()
+        self.simulator.flow.as_ref().map_or(0, |flow| flow.scheme.states) * self.episodes.batch_size()
     }
 }
 
@@ -71,22 +89,11 @@ impl<Observer: FnMut(Moment, &Episodes)> Dynamics for Rollout<'_, '_, Observer> 
     }
 
     fn integrate(&mut self, span: Range<f64>) -> Result<(), SimulationError> {
-        let Simulator { augmented, scheme, rates, held_solver, continuous_solver, plant, watch, .. } = self.simulator;
-        let Episodes { bundle, controls, violation, .. } = self.episodes;
-        let solved = if let Drive::Continuous(feedback) = &mut self.drive {
-            let mut system = ClosedLoop { plant, feedback: *feedback, watch, controls, violation };
-            continuous_solver.get_or_insert_with(|| Solver::new(scheme.clone())).advance(&mut system, bundle, span)
-        } else {
-            let solver = held_solver.get_or_insert_with(|| {
-                let (states, held) = (&augmented.state_symbols(), &augmented.control_symbols());
-                let equations = Equations { time: &augmented.time, states, held, rates };
-                HeldSolver::new(scheme.clone(), &equations, !augmented.path_constraints.is_empty())
-            });
-            solver.advance(controls, bundle, span, |step| {
-                watch.search(step, violation, |_, _, out| out.copy_from_slice(controls))
-            })
-        };
-        solved.map_err(|error| SimulationError::of_solve(augmented, error))
+        let flow = self.simulator.flow.as_mut().expect("it is compiled before the loop begins");
+        match &mut self.drive {
+            Drive::Continuous(feedback) => flow.advance(self.episodes, Some(*feedback), span),
+            _ => flow.advance(self.episodes, None, span),
+        }
     }
 
     fn end_interval(&mut self, steps: usize) -> Result<(), SimulationError> {
@@ -112,6 +119,9 @@ impl<Observer: FnMut(Moment, &Episodes)> Dynamics for Rollout<'_, '_, Observer> 
             if !values.iter().all(|value| value.is_finite()) {
                 return Err(SimulationError(format!("{quantity} is undefined or infinite by t = {}", now as f32)));
             }
+        }
+        if self.simulator.evaluations() > self.simulator.evaluation_limit {
+            return Err(SimulationError("the solve is too costly".into()));
         }
         (self.observe)(Moment::IntervalEnd, self.episodes);
         Ok(())

@@ -8,11 +8,7 @@ use crate::problem::{Constraint, Problem};
 
 /// The largest violation of any of the constraints; NaN if any is undefined.
 pub(super) fn worst(constraints: &[Constraint]) -> Option<Expr> {
-    // `max` gives its second operand when either is NaN, so only the first needs a test.
-    constraints
-        .iter()
-        .map(Constraint::violation)
-        .reduce(|worst, next| worst.equals(&worst).choose(worst.max(next), &worst))
+    constraints.iter().map(Constraint::violation).reduce(|worst, next| worst.max(next))
 }
 
 /// Raises `worst` to `value`. Once NaN, it stays so.

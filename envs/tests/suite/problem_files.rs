@@ -42,7 +42,7 @@ fn with_override(assignment: &str) -> Result<Problem, odegym_envs::InputError> {
 fn order_defaults_and_scales() {
     let problem = Problem::parse("file", FILE).unwrap();
     assert_eq!(problem.measurements.keys().collect::<Vec<_>>(), ["z", "a", "t"]);
-    assert_eq!((problem.controls[0].max, &problem.starts.0), (3.0, &vec![[1.0, 1.0], [0.0, 1.0]]));
+    assert_eq!((problem.controls[0].max, &problem.starts.ranges), (3.0, &vec![[1.0, 1.0], [0.0, 1.0]]));
     let scales: Vec<f64> = problem.path_constraints.iter().map(|constraint| constraint.scale).collect();
     assert!(scales[..2] == [0.5, 2.0] && (500.0..3000.0).contains(&scales[2]), "{scales:?}");
 }
@@ -121,7 +121,7 @@ fn extends_follows_paths_from_the_child_and_refuses_circles() {
     };
     write("base.toml", FILE);
     let child = Problem::load(&write("child.toml", "extends = 'base.toml'\nstates.a.start = 4")).unwrap();
-    assert_eq!((child.name.as_str(), child.starts.0), ("child", vec![[1.0; 2], [4.0; 2]]));
+    assert_eq!((child.name.as_str(), child.starts.ranges), ("child", vec![[1.0; 2], [4.0; 2]]));
     write("other.toml", "extends = 'circle.toml'");
     assert!(
         Problem::load(&write("circle.toml", "extends = 'other.toml'"))

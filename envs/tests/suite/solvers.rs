@@ -6,7 +6,7 @@ use odegym_symbolic::expr::Expr;
 use crate::common::bundle;
 
 fn scheme(method: Method, relative: f64) -> Scheme {
-    Scheme { method, relative, absolute: vec![relative * 1e-3; 2], states: 1, horizon: 2.0, longest_step: 2.0 }
+    Scheme { absolute: vec![relative * 1e-3; 2], ..Scheme::new(method, relative, vec![1.0; 2], 1, 2.0) }
 }
 
 /// x' = a x² cos t with the integral of x' / x. From 1, x = 1 / (1 - a sin t), and the integral is ln x.
@@ -15,7 +15,7 @@ fn solver_that_may_leap(scheme: &Scheme, interpolated: bool) -> HeldSolver {
     let growth = &gain[0] * &state[0] * time.cos();
     HeldSolver::new(
         scheme.clone(),
-        &Equations { time: &time, states: &state, held: &gain, rates: &[&growth * &state[0], growth] },
+        &Equations { time: &time, states: &state, held: &gain, rates: &[&growth * &state[0], growth], watched: &[] },
         interpolated,
     )
 }

@@ -23,8 +23,7 @@ impl Model {
     fn new(states: usize, parameters: usize, rates: impl Fn(&Expr, &[Expr], &[Expr]) -> Vec<Expr>) -> Self {
         let symbols = [1, states, parameters].map(|count| Expr::symbols("symbol", count));
         let rates = rates(&symbols[0][0], &symbols[1], &symbols[2]);
-        let (method, absolute) = (Method::Implicit, vec![1e-6; rates.len()]);
-        let scheme = Scheme { method, relative: 1e-6, absolute, states, horizon: 2.0, longest_step: f64::INFINITY };
+        let scheme = Scheme::new(Method::Implicit, 1e-6, vec![1.0; rates.len()], states, 2.0);
         Self { scheme, symbols, rates }
     }
 
@@ -40,7 +39,7 @@ impl Model {
 
     fn held_solver(&self) -> HeldSolver {
         let [time, states, held] = &self.symbols;
-        HeldSolver::new(self.scheme.clone(), &Equations { time: &time[0], states, held, rates: &self.rates }, true)
+        HeldSolver::new(self.scheme.clone(), &Equations { time: &time[0], states, held, rates: &self.rates, watched: &[] }, true)
     }
 
     fn system<Watcher>(&self, parameters: &[f64], watcher: Watcher) -> Compiled<Watcher> {

@@ -79,10 +79,10 @@ fn varied_starts(problem: &Problem) -> Starts {
     if problem.starts.are_random() {
         return problem.starts.clone();
     }
-    let states = problem.starts.0.iter().zip(&problem.states).zip(&problem.scales.states);
+    let states = problem.starts.ranges.iter().zip(&problem.states).zip(&problem.scales.states);
     let ranges = states.map(|((&[start, _], state), scale)| {
         let reach = PERTURBATION * if state.positive { start } else { scale.width.min(scale.nominal) };
         [start - reach, start + reach]
     });
-    Starts(ranges.collect())
+    Starts::within(ranges.collect())
 }

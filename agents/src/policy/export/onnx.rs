@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use odegym_symbolic::expr::{self, Expr, Op, operands_first};
+use odegym_symbolic::expr::{self, Expr, Op, operands_first, with_arithmetic_atan};
 use prost::Message;
 
 use super::pipeline::{Pipeline, Stage};
@@ -99,6 +99,8 @@ impl Graph {
 
     /// Each expression is one column.
     fn formulas(&mut self, source: &str, inputs: &[Expr], outputs: &[Expr]) -> String {
+        // onnxruntime has `Atan` only in 32 bits.
+        let outputs = &with_arithmetic_atan(outputs);
         let places: HashMap<&Expr, usize> = inputs.iter().zip(0..).collect();
         let (first, mut names) = (self.column(source, 0), HashMap::<&Expr, String>::new());
         let shape = self.apply("Shape", &[&first]);
@@ -135,13 +137,17 @@ impl Graph {
                 self.apply("Div", &[&sine, &cosine])
             }
             Op::Tanh => self.apply("Tanh", operands),
+            Op::Atan => unreachable!("it is spelled out in arithmetic"),
+            Op::Floor => self.apply("Floor", operands),
             Op::Add => self.apply("Add", operands),
             Op::Subtract => self.apply("Sub", operands),
             Op::Multiply => self.apply("Mul", operands),
             Op::Divide => self.apply("Div", operands),
             Op::Power => self.apply("Pow", operands),
-            Op::Min => self.choose("Less", operands, operands),
-            Op::Max => self.choose("Greater", operands, operands),
+            Op::Min | Op::Max => {
+                let chosen = self.choose(if op == Op::Min { "Less" } else { "Greater" }, operands, operands);
+                self.choose("Equal", &[operands[0]; 2], &[&chosen, operands[0]])
+            }
             Op::Less => self.indicator("Less", operands, [1.0, 0.0]),
             Op::LessOrEqual => self.indicator("LessOrEqual", operands, [1.0, 0.0]),
             Op::Equal => self.indicator("Equal", operands, [1.0, 0.0]),

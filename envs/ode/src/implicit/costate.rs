@@ -56,21 +56,17 @@ impl ImplicitBackward {
         &mut self,
         system: &mut dyn Differentiable,
         tracks: &mut [Track],
+        waiting: &[f64],
         costate: &mut [f64],
         earliest: f64,
     ) -> Result<(), SolveError> {
-        if tracks.iter().all(|track| track.len() == 0) {
-            return Ok(());
-        }
         let (batch, states, workspace) = (tracks.len(), self.scheme.states, &mut self.workspace);
         workspace.points.resize(states, costate.len() / batch, batch);
         workspace.of_rates.resize(costate.len(), 0.0);
         workspace.of_states.resize(states * batch, 0.0);
         // A waiting member's cotangent is zero, but it must still be where its derivatives are finite.
-        for (member, track) in tracks.iter().enumerate().filter(|(_, track)| track.len() > 0) {
-            workspace.points.member = member;
-            workspace.place(track, track.len() - 1, 0.5);
-        }
+        workspace.points.time.copy_from_slice(&waiting[..batch]);
+        workspace.points.states.copy_from_slice(&waiting[batch..]);
         for (member, forward) in tracks.iter_mut().enumerate() {
             let first = forward.times().partition_point(|&time| time < earliest);
             let Some(last) = (first..forward.len()).last() else { continue };

@@ -125,7 +125,7 @@ impl NonLinearOp for Ode<'_> {
         let (source, step) = (&mut **self.rates.borrow_mut(), elapsed - self.step_began.get());
         source.rates(time, states, rates);
         if let Some((row, cause)) = first_fault(rates) {
-            self.fault.set(Some(SolveError { row, time, cause }));
+            self.fault.set(Some(SolveError { row, member: 0, time, cause }));
         } else if !self.guard.borrow_mut().trusts(source, time, step, states, rates) {
             // This fails the iteration, so the library renews the Jacobian, and then shortens the step if it must.
             rates.fill(f64::NAN);

@@ -12,11 +12,10 @@ mod member;
 mod rates;
 mod track;
 
-use std::ops::Range;
-
 use odegym_symbolic::batch::{of_member, set_member};
 use odegym_symbolic::kernel::Kernel;
 
+use crate::events::Events;
 use crate::scheme::Scheme;
 use crate::stepping::{Bundle, SolveError, Step};
 use member::Member;
@@ -28,9 +27,10 @@ pub(super) use track::Track;
 
 #[derive(Clone)]
 pub(super) struct Implicit {
-    pub scheme: Scheme,
+    scheme: Scheme,
     interpolant: Kernel,
     interpolated: bool,
+    events: Option<Events>,
     /// Each member's steps in the last span.
     tracks: Vec<Track>,
     buffer: Vec<f64>,
@@ -38,20 +38,31 @@ pub(super) struct Implicit {
 
 impl Implicit {
     pub fn new(scheme: &Scheme, interpolated: bool) -> Self {
-        let interpolant = track::interpolant(scheme.states);
-        Self { scheme: scheme.clone(), interpolant, interpolated, tracks: Vec::new(), buffer: Vec::new() }
+        let (interpolant, events) = (track::interpolant(scheme.states), scheme.events());
+        let interpolated = interpolated || events.is_some();
+        Self { scheme: scheme.clone(), interpolant, interpolated, events, tracks: Vec::new(), buffer: Vec::new() }
     }
 
-    /// Takes every member across `span`.
-    pub fn advance(&mut self, rates: &mut dyn Rates, bundle: &mut Bundle, span: &Range<f64>) -> Result<(), SolveError> {
+    /// Takes each member from its own start to the `end`.
+    pub fn advance(
+        &mut self,
+        rates: &mut dyn Rates,
+        bundle: &mut Bundle,
+        starts: &[f64],
+        end: f64,
+    ) -> Result<(), SolveError> {
         let batch = bundle.batch_size();
         self.tracks.resize_with(batch, Track::default);
         for (member, track) in self.tracks.iter_mut().enumerate() {
             self.buffer.clear();
             self.buffer.extend(of_member(&bundle.values, member, batch));
             rates.select(member);
-            Member::new(&self.scheme, span.clone(), &mut self.buffer, track, self.interpolated).solve(rates)?;
+            let events = self.events.as_mut().map(|events| (events, &self.interpolant));
+            let solved = Member::new(&self.scheme, starts[member]..end, &mut self.buffer, track, self.interpolated)
+                .with(bundle.looseness, events)
+                .solve(rates);
             set_member(&mut bundle.values, member, batch, self.buffer.iter().copied());
+            solved.map_err(|error| SolveError { member, ..error })?;
         }
         Ok(())
     }

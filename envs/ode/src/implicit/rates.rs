@@ -5,6 +5,7 @@ use odegym_symbolic::expr::{Expr, pull_back};
 use odegym_symbolic::kernel::Kernel;
 
 use crate::differences::finite_differences;
+use crate::events::Switch;
 use crate::scheme::Scheme;
 use crate::stepping::Bundle;
 use crate::system::{Equations, System};
@@ -20,6 +21,12 @@ pub(crate) trait Rates {
     /// Writes the derivatives of the rates, with a column of rows for each state.
     fn jacobian(&mut self, time: f64, states: &[f64], columns: &mut [f64]);
 
+    /// Writes the watched rows.
+    fn watch(&mut self, _time: f64, _states: &[f64], _values: &mut [f64]) {}
+
+    /// Sees each change of modes.
+    fn switched(&mut self, _switch: &Switch) {}
+
     /// A limit on the step that begins at `time`, besides the scheme's.
     fn longest_step(&self, _time: f64) -> f64 {
         f64::INFINITY
@@ -30,6 +37,7 @@ pub(crate) trait Rates {
 #[derive(Clone)]
 pub(crate) struct Compiled {
     rates: Kernel,
+    watched: Kernel,
     /// One pull-back, run with a member for each row. Compiling each row's gradient could cost `rows` times as much.
     pull_back: Kernel,
     identity: Vec<f64>,
@@ -41,12 +49,13 @@ pub(crate) struct Compiled {
 }
 
 impl Compiled {
-    pub fn new(&Equations { time, states, held, rates }: &Equations) -> Self {
+    pub fn new(equations @ &Equations { time, states, held, rates, watched }: &Equations) -> Self {
         let (time, rows) = (std::slice::from_ref(time), rates.len());
         let cotangents = Expr::symbols("cotangent", rows);
         let pulled = pull_back(rates, &cotangents, states);
         Self {
-            rates: Kernel::new(&[time, states, held], &[rates]),
+            rates: equations.compile(rates),
+            watched: equations.compile(watched),
             pull_back: Kernel::new(&[&[time, states, held].concat(), &cotangents], &[&pulled]),
             identity: (0..rows * rows).map(|index| f64::from(index % (rows + 1) == 0)).collect(),
             rows,
@@ -76,6 +85,10 @@ impl Rates for Holding<'_> {
     fn rates(&mut self, time: f64, states: &[f64], rates: &mut [f64]) {
         self.compiled.rates.run(1, [&[time], states, &self.compiled.held], [rates]);
         self.compiled.evaluations += 1;
+    }
+
+    fn watch(&mut self, time: f64, states: &[f64], values: &mut [f64]) {
+        self.compiled.watched.run(1, [&[time], states, &self.compiled.held], [values]);
     }
 
     fn jacobian(&mut self, time: f64, states: &[f64], columns: &mut [f64]) {
@@ -135,11 +148,11 @@ impl Differenced {
         }
     }
 
-    /// The rates of `system`, whose members are at `bundle` at `time`.
-    pub fn of<'a>(&'a mut self, system: &'a mut dyn System, bundle: &Bundle, time: f64) -> impl Rates + use<'a> {
+    /// The rates of `system`, whose members are at `bundle` at these `times`.
+    pub fn of<'a>(&'a mut self, system: &'a mut dyn System, bundle: &Bundle, times: &[f64]) -> impl Rates + use<'a> {
         let (states, batch) = (self.small.len(), bundle.batch_size());
         self.points.resize(states, self.unmoved.len(), batch);
-        self.points.time.fill(time);
+        self.points.time.copy_from_slice(times);
         self.points.states.copy_from_slice(&bundle.values[..states * batch]);
         (self, system)
     }
@@ -154,6 +167,18 @@ impl Rates for (&mut Differenced, &mut dyn System) {
         self.0.points.place(time, states);
         set_member(rates, 0, 1, self.0.points.evaluate(self.1));
         self.0.evaluations += 1;
+    }
+
+    fn watch(&mut self, time: f64, states: &[f64], values: &mut [f64]) {
+        let points = &mut self.0.points;
+        points.place(time, states);
+        let mut all = vec![0.0; values.len() * points.time.len()];
+        self.1.watch(&points.time, &points.states, &mut all);
+        set_member(values, 0, 1, of_member(&all, points.member, points.time.len()));
+    }
+
+    fn switched(&mut self, switch: &Switch) {
+        self.1.switched(switch);
     }
 
     fn jacobian(&mut self, time: f64, states: &[f64], columns: &mut [f64]) {

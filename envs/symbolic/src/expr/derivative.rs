@@ -1,8 +1,9 @@
 //! Reverse-mode derivatives. They are expressions too, so they compile, and can be differentiated again.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use super::{Expr, Node, Op, operands_first};
+use super::graph::{dependents, operands_first};
+use super::{Expr, Node, Op};
 
 /// A contribution of a node's cotangent. Where its guard is zero it comes from an untaken branch, and may be NaN.
 struct Contribution {
@@ -39,12 +40,7 @@ pub fn gradient(output: &Expr, symbols: &[Expr]) -> Vec<Expr> {
 pub fn pull_back(outputs: &[Expr], cotangents: &[Expr], symbols: &[Expr]) -> Vec<Expr> {
     assert_eq!(outputs.len(), cotangents.len(), "each output needs one cotangent");
     let order = operands_first(outputs);
-    let mut varying: FxHashSet<&Expr> = symbols.iter().collect();
-    for &expr in &order {
-        if expr.operands().iter().any(|operand| varying.contains(operand)) {
-            varying.insert(expr);
-        }
-    }
+    let varying = dependents(outputs, symbols);
     let mut contributions: FxHashMap<&Expr, Vec<Contribution>> = FxHashMap::default();
     for (output, cotangent) in outputs.iter().zip(cotangents) {
         contributions.entry(output).or_default().push(Contribution { value: cotangent.clone(), guard: None });
@@ -85,7 +81,7 @@ fn chain_rule(op: Op, result: &Expr, index: usize, cotangent: &Expr) -> Expr {
     let operands = result.operands();
     let a = &operands[0];
     match (op, index) {
-        (Op::Less | Op::LessOrEqual | Op::Equal | Op::NotEqual, _) | (Op::If, 0) => 0.0.into(),
+        (Op::Less | Op::LessOrEqual | Op::Equal | Op::NotEqual | Op::Floor, _) | (Op::If, 0) => 0.0.into(),
         (Op::Add | Op::Min | Op::Max | Op::If, _) | (Op::Subtract, 0) => cotangent.clone(),
         (Op::Negate | Op::Subtract, _) => -cotangent,
         (Op::Abs, _) => cotangent * ((-a).less(0.0) - a.less(0.0)),
@@ -97,6 +93,7 @@ fn chain_rule(op: Op, result: &Expr, index: usize, cotangent: &Expr) -> Expr {
         (Op::Cos, _) => -(cotangent * a.sin()),
         (Op::Tan, _) => cotangent * (1.0 + result * result),
         (Op::Tanh, _) => cotangent * (1.0 - result * result),
+        (Op::Atan, _) => cotangent / (1.0 + a * a),
         (Op::Multiply, _) => cotangent * &operands[1 - index],
         (Op::Divide, 0) => cotangent / &operands[1],
         (Op::Divide, _) => -(cotangent / &operands[1] * result),

@@ -107,7 +107,7 @@ impl Parser<'_> {
         for value in range {
             self.position = term;
             self.indices.push((variable.clone(), value));
-            total = total + self.comparison()?;
+            total = total + self.expression()?;
             self.indices.pop();
         }
         self.expect(Token::Sign(")")).map(|()| total)

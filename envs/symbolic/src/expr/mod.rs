@@ -2,7 +2,10 @@
 
 mod derivative;
 mod error;
+mod functions;
+mod graph;
 mod indices;
+mod interval;
 mod operators;
 mod parse;
 mod print;
@@ -11,10 +14,13 @@ mod token;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 pub use derivative::{gradient, pull_back};
 pub use error::{SyntaxError, suggestion};
+pub use functions::with_arithmetic_atan;
+pub use graph::{degrees, dependents, magnitudes, merge_equal, operands_first, rewrite, substitute, values};
+pub use interval::{Enclosure, Interval};
 pub use parse::{Context, Indices, MAX_TERMS, Relation, Scope, parse, parse_relation};
 pub use print::Printer;
 pub use token::{is_name, names_in, numbers_in};
@@ -32,6 +38,8 @@ pub enum Op {
     Cos,
     Tan,
     Tanh,
+    Atan,
+    Floor,
     Add,
     Subtract,
     Multiply,
@@ -61,13 +69,15 @@ impl Op {
             Self::Cos => a.cos(),
             Self::Tan => a.tan(),
             Self::Tanh => a.tanh(),
+            Self::Atan => a.atan(),
+            Self::Floor => a.floor(),
             Self::Add => a + b,
             Self::Subtract => a - b,
             Self::Multiply => a * b,
             Self::Divide => a / b,
             Self::Power => a.powf(b),
-            Self::Min => choose(a < b, a, b),
-            Self::Max => choose(a > b, a, b),
+            Self::Min => choose(a < b || a.is_nan(), a, b),
+            Self::Max => choose(a > b || a.is_nan(), a, b),
             Self::Less => choose(a < b, 1.0, 0.0),
             Self::LessOrEqual => choose(a <= b, 1.0, 0.0),
             Self::Equal => choose(a == b, 1.0, 0.0),
@@ -76,9 +86,9 @@ impl Op {
         }
     }
 
-    /// Whether its result can jump: it is a comparison, or chooses by one.
-    pub(crate) fn compares(self) -> bool {
-        matches!(self, Self::Less | Self::LessOrEqual | Self::Equal | Self::NotEqual | Self::If)
+    /// Whether its result moves only in steps: it is a comparison or a rounding.
+    pub fn steps(self) -> bool {
+        matches!(self, Self::Less | Self::LessOrEqual | Self::Equal | Self::NotEqual | Self::Floor)
     }
 }
 
@@ -136,6 +146,11 @@ impl Expr {
         if let Node::Number(value) = self.node() { Some(*value) } else { None }
     }
 
+    /// Its operation; none for a constant or a variable.
+    pub fn op(&self) -> Option<Op> {
+        if let Node::Apply(op, _) = self.node() { Some(*op) } else { None }
+    }
+
     /// Whether it is the constant zero.
     pub fn is_zero(&self) -> bool {
         self.number() == Some(0.0)
@@ -152,43 +167,12 @@ impl Expr {
         operands_first([self]).iter().any(|node| symbols.contains(node))
     }
 
-    /// Whether its value can jump as its variables change smoothly.
-    pub fn can_jump(&self) -> bool {
-        operands_first([self]).iter().any(|node| matches!(node.node(), Node::Apply(op, _) if op.compares()))
+    /// Whether its value can jump as `symbols` change smoothly.
+    pub fn can_jump_with(&self, symbols: &[Self]) -> bool {
+        let varying = dependents(std::slice::from_ref(self), symbols);
+        let chooses = |node: &Self| node.op() == Some(Op::If) && varying.contains(&node.operands()[0]);
+        varying.iter().any(|node| node.op().is_some_and(Op::steps) || chooses(node))
     }
-}
-
-/// Every node under `roots`, once, each after its operands.
-pub fn operands_first<'a>(roots: impl IntoIterator<Item = &'a Expr>) -> Vec<&'a Expr> {
-    let (mut order, mut seen, mut stack) = (Vec::new(), FxHashSet::default(), Vec::new());
-    for root in roots {
-        stack.push((root, false));
-        while let Some((expr, expanded)) = stack.pop() {
-            if expanded {
-                order.push(expr);
-            } else if seen.insert(expr) {
-                stack.push((expr, true));
-                stack.extend(expr.operands().iter().rev().map(|operand| (operand, false)));
-            }
-        }
-    }
-    order
-}
-
-/// `roots` with each of `symbols` replaced by the matching one of `values`.
-pub fn substitute(roots: &[Expr], symbols: &[Expr], values: &[Expr]) -> Vec<Expr> {
-    assert_eq!(symbols.len(), values.len(), "each symbol needs one value");
-    let mut replaced: FxHashMap<&Expr, Expr> = symbols.iter().zip(values.iter().cloned()).collect();
-    let current = |replaced: &FxHashMap<&Expr, Expr>, expr: &Expr| replaced.get(expr).unwrap_or(expr).clone();
-    for expr in operands_first(roots) {
-        if let Node::Apply(op, operands) = expr.node()
-            && operands.iter().any(|operand| replaced.contains_key(operand))
-        {
-            let rebuilt = Expr::apply(*op, operands.iter().map(|operand| current(&replaced, operand)).collect());
-            replaced.insert(expr, rebuilt);
-        }
-    }
-    roots.iter().map(|root| current(&replaced, root)).collect()
 }
 
 impl From<f64> for Expr {

@@ -61,9 +61,11 @@ methods! {
     "The cosine." cos() Cos;
     "The tangent." tan() Tan;
     "The hyperbolic tangent." tanh() Tanh;
+    "The inverse tangent." atan() Atan;
+    "The largest whole number that is not above it." floor() Floor;
     "A power. Unless the exponent is a whole constant, the base must not be negative." pow(exponent) Power;
-    "The smaller of two; `other` if either is NaN." min(other) Min;
-    "The larger of two; `other` if either is NaN." max(other) Max;
+    "The smaller of two; NaN if either is." min(other) Min;
+    "The larger of two; NaN if either is." max(other) Max;
     "1 where this is less than `other`, and otherwise 0." less(other) Less;
     "1 where this is at most `other`, and otherwise 0." at_most(other) LessOrEqual;
     "1 where this equals `other`, and otherwise 0." equals(other) Equal;

@@ -3,7 +3,8 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use super::error::{SyntaxError, suggestion};
+use super::error::SyntaxError;
+use super::functions::{EQUIVALENTS, FUNCTIONS};
 use super::token::{Token, tokens};
 use super::{Expr, Op};
 
@@ -26,13 +27,6 @@ pub struct Relation {
 }
 
 const COMPARISONS: [&str; 6] = ["<", "<=", ">", ">=", "==", "!="];
-
-#[rustfmt::skip]
-pub(super) const FUNCTIONS: [(&str, Op, usize); 11] = [
-    ("if", Op::If, 3), ("min", Op::Min, 2), ("max", Op::Max, 2), ("abs", Op::Abs, 1), ("sqrt", Op::Sqrt, 1),
-    ("exp", Op::Exp, 1), ("log", Op::Log, 1), ("sin", Op::Sin, 1), ("cos", Op::Cos, 1), ("tan", Op::Tan, 1),
-    ("tanh", Op::Tanh, 1),
-];
 
 /// Reads an expression.
 pub fn parse(text: &str, scope: Scope) -> Parsed {
@@ -70,7 +64,7 @@ impl<'a> Context<'a> {
 
     /// Reads an expression.
     pub fn expression(self, text: &'a str) -> Parsed {
-        self.whole(text, Parser::comparison)
+        self.whole(text, Parser::expression)
     }
 
     /// Reads one comparison, keeping its sides apart.
@@ -123,6 +117,10 @@ impl Parser<'_> {
             Token::Sign("=") => "a test for equality is written `==`",
             Token::Sign("..") => "a range belongs in a key, in `each` or in a sum, as in `sum(i=1..N, x[i])`",
             Token::Sign("]") => "this `]` closes nothing",
+            Token::Name("if") => "a choice is written as `if(test, a, b)`",
+            Token::Sign("&" | "|") | Token::Name("and" | "or") => {
+                "only one comparison can stand here; list each one separately"
+            }
             Token::Sign(")") => "this `)` closes nothing",
             Token::Sign(",") => "unexpected comma; decimals are written with a point, as in `0.5`",
             _ => "an operator is missing before this; a product needs `*`, as in `2 * x`",
@@ -135,12 +133,50 @@ impl Parser<'_> {
         let Some(sign) = self.take(&COMPARISONS) else { return Ok(Err(left)) };
         let right = self.sum()?;
         match self.take(&COMPARISONS) {
-            Some(_) => Err(self.fault(self.position - 1, "comparisons cannot be chained; write each one separately")),
+            Some(_) => Err(self.fault(
+                self.position - 1,
+                "comparisons cannot be chained; write each one separately, as in `a < x and x < b`",
+            )),
             None => Ok(Ok(Relation { left, sign, right })),
         }
     }
 
-    pub fn comparison(&mut self) -> Parsed {
+    /// Passes a logical operator, which may be written as a `word` or as a `sign`.
+    fn take_logical(&mut self, word: &str, sign: &str) -> bool {
+        let found = matches!(self.tokens[self.position].0, Token::Name(name) if name == word);
+        self.position += usize::from(found);
+        found || self.take(&[sign]).is_some()
+    }
+
+    /// `or` binds least tightly, then `and`, then `not`, then comparisons.
+    pub fn expression(&mut self) -> Parsed {
+        let mut any = self.conjunction()?;
+        while self.take_logical("or", "|") {
+            any = any.or(&self.conjunction()?);
+        }
+        Ok(any)
+    }
+
+    fn conjunction(&mut self) -> Parsed {
+        let mut all = self.negation()?;
+        while self.take_logical("and", "&") {
+            all = all.and(&self.negation()?);
+        }
+        Ok(all)
+    }
+
+    /// Before a bracket, `not` is a function. It can also be a user's own name.
+    fn negation(&mut self) -> Parsed {
+        let words = self.tokens[self.position..].windows(2);
+        let negates = |pair: &&[(Token, _)]| {
+            pair[0].0 == Token::Name("not") && matches!(pair[1].0, Token::Name(_) | Token::Number(_))
+        };
+        let count = words.take_while(negates).count();
+        self.position += count;
+        Ok((0..count).fold(self.comparison()?, |test, _| test.equals(0.0)))
+    }
+
+    fn comparison(&mut self) -> Parsed {
         let left = self.sum()?;
         Ok(match self.relation(left)? {
             Err(alone) => alone,
@@ -177,7 +213,8 @@ impl Parser<'_> {
         if self.depth > MAX_NESTING {
             return Err(self.fault(self.position, format!("the expression nests more than {MAX_NESTING} deep")));
         }
-        let expr = match self.take(&["-", "+"]) {
+        let expr = match self.take(&["-", "+", "!"]) {
+            Some("!") => self.signed_power()?.equals(0.0),
             Some("-") => -self.signed_power()?,
             Some(_) => self.signed_power()?,
             None => {
@@ -201,10 +238,15 @@ impl Parser<'_> {
                 let element = self.element(name)?;
                 self.lookup(&element, position)
             }
+            Token::Name("π") => self.lookup("π", position).or(Ok(std::f64::consts::PI.into())),
             Token::Name(name) => self.lookup(name, position),
+            Token::Sign("|") => Err(self.fault(position, "an absolute value is written as `abs(x)`")),
+            Token::Sign("/") if position > 0 && self.tokens[position - 1].0 == Token::Sign("/") => {
+                Err(self.fault(position, "write Python's `a // b` as `floor(a / b)`, and Julia's as `a / b`"))
+            }
             Token::Sign("[") => Err(self.fault(position, "square brackets are for indices; group with round ones")),
             Token::Sign("(") => {
-                let inner = self.comparison()?;
+                let inner = self.expression()?;
                 self.expect(Token::Sign(")")).map(|()| inner)
             }
             Token::Sign(sign) => Err(self.fault(position, format!("expected a number or a name, not `{sign}`"))),
@@ -215,7 +257,15 @@ impl Parser<'_> {
     fn lookup(&self, name: &str, position: usize) -> Parsed {
         match self.indices.iter().rfind(|(index, _)| index == name) {
             Some(&(_, value)) => Ok((value as f64).into()),
-            None => (self.context.scope)(name).map_err(|message| self.fault(position, message)),
+            None => (self.context.scope)(name).map_err(|message| {
+                let hint = match name {
+                    "e" | "ℯ" => "for the exponential, write `exp(...)`",
+                    "inf" | "Inf" => "leave an infinite limit out, or write a large number such as `1e30`",
+                    "true" | "True" | "false" | "False" => "true is `1`, and false is `0`",
+                    _ => return self.fault(position, message),
+                };
+                self.fault(position, format!("unknown name `{name}`; {hint}"))
+            }),
         }
     }
 
@@ -223,30 +273,57 @@ impl Parser<'_> {
         if name == "sum" {
             return self.sum_over_range();
         }
-        let Some(&(_, op, count)) = FUNCTIONS.iter().find(|(known, ..)| *known == name) else {
-            let hint = match name {
-                _ if self.lookup(name, position).is_ok() => {
-                    format!("; a product needs `*`, as in `{name} * (...)`, and a value takes no time in brackets")
-                }
-                "ln" => "; the natural logarithm is `log`".into(),
-                _ => suggestion(name, FUNCTIONS.map(|(known, ..)| known)),
-            };
-            return Err(self.fault(position, format!("unknown function `{name}`{hint}")));
+        let Some(function) = FUNCTIONS.iter().find(|function| function.names.contains(&name)) else {
+            return Err(self.fault(position, format!("unknown function `{name}`; {}", self.hint_for(name, position))));
         };
-        let mut operands = vec![self.comparison()?];
+        let (mut operands, mut commas) = (vec![self.expression()?], Vec::new());
         while self.take(&[","]).is_some() {
+            commas.push(self.position - 1);
             // A branch that an index rules out may name an element that does not exist, such as `x[0]`.
-            let test = operands[0].number().filter(|_| op == Op::If && !self.indices.is_empty());
+            let test = operands[0].number().filter(|_| function.names[0] == "if" && !self.indices.is_empty());
             let untaken = test.is_some_and(|test| (test == 0.0) == (operands.len() == 1));
-            operands.push(if untaken { self.skip_argument() } else { self.comparison()? });
+            operands.push(if untaken { self.skip_argument() } else { self.expression()? });
         }
         self.expect(Token::Sign(")"))?;
-        if operands.len() != count {
-            let hint = if operands.len() > count { "; decimals are written with a point" } else { "" };
-            return Err(
-                self.fault(position, format!("`{name}` takes {count} argument(s), not {}{hint}", operands.len()))
-            );
+        let (fewest, given) = (*function.arguments.start(), operands.len());
+        // `max(x, 0,5)` has three arguments, but was hardly meant to.
+        let is_tight = |&comma: &usize| self.tokens[comma].1.end == self.tokens[comma + 1].1.start;
+        let is_decimal = |comma: &usize| {
+            is_tight(comma) && [comma - 1, comma + 1].iter().all(|&at| matches!(self.tokens[at].0, Token::Number(_)))
+        };
+        let has_decimal_comma = given > fewest && commas.iter().any(is_decimal) && !commas.iter().all(is_tight);
+        if has_decimal_comma || !function.arguments.contains(&given) {
+            let hint = match name {
+                "log" if given == 2 && !has_decimal_comma => "; the logarithm to base `b` is `log(x) / log(b)`",
+                _ if given > fewest => "; decimals are written with a point",
+                _ => "",
+            };
+            return Err(self.fault(position, format!("`{name}` takes {fewest} argument(s), not {given}{hint}")));
         }
-        Ok(Expr::apply(op, operands))
+        Ok((function.call)(&operands))
+    }
+
+    /// What to write in place of a call of `name`. A function with other letters would be another model, however alike.
+    fn hint_for(&self, name: &str, position: usize) -> String {
+        let lower = name.to_lowercase();
+        let letters = |name: &str| {
+            let mut letters = name.as_bytes().to_vec();
+            letters.sort_unstable();
+            letters
+        };
+        if self.lookup(name, position).is_ok() {
+            format!("a product needs `*`, as in `{name} * (...)`, and a value takes no time in brackets")
+        } else if self.lookup(&format!("{name}[1]"), position).is_ok() {
+            format!("an element is written with square brackets, as in `{name}[1]`")
+        } else if let Some(meant) =
+            FUNCTIONS.iter().flat_map(|function| function.names).find(|known| letters(known) == letters(&lower))
+        {
+            format!("did you mean `{meant}`?")
+        } else if let Some((_, formula)) = EQUIVALENTS.iter().find(|(names, _)| names.contains(&&*lower)) {
+            format!("write it as `{formula}`")
+        } else {
+            let names: Vec<&str> = FUNCTIONS.iter().map(|function| function.names[0]).collect();
+            format!("the functions are sum, {}", names.join(", "))
+        }
     }
 }

@@ -2,7 +2,6 @@
 
 use rustc_hash::FxHashMap;
 
-use super::parse::FUNCTIONS;
 use super::{Expr, Node, Op};
 use crate::number::{rounded, shortest};
 
@@ -13,6 +12,14 @@ const PRODUCT: u8 = 2;
 const SIGN: u8 = 3;
 const POWER: u8 = 4;
 const ATOM: u8 = 5;
+
+/// The operations that are written as functions.
+#[rustfmt::skip]
+const CALLED: [(&str, Op); 13] = [
+    ("if", Op::If), ("min", Op::Min), ("max", Op::Max), ("abs", Op::Abs), ("sqrt", Op::Sqrt), ("exp", Op::Exp),
+    ("log", Op::Log), ("sin", Op::Sin), ("cos", Op::Cos), ("tan", Op::Tan), ("tanh", Op::Tanh), ("atan", Op::Atan),
+    ("floor", Op::Floor),
+];
 
 /// Writes expressions, with names in place of those that have one.
 #[derive(Default)]
@@ -85,7 +92,7 @@ fn pieces(op: Op, operands: &[Expr]) -> (u8, Vec<Piece<'_>>) {
         Op::Equal => (" == ", COMPARISON, [SUM, SUM]),
         Op::NotEqual => (" != ", COMPARISON, [SUM, SUM]),
         _ => {
-            let (name, ..) = FUNCTIONS.iter().find(|(_, known, _)| *known == op).expect("the rest are functions");
+            let (name, _) = CALLED.iter().find(|(_, known)| *known == op).expect("the rest are functions");
             let separators = std::iter::once("(").chain(std::iter::repeat(", "));
             let arguments = separators
                 .zip(operands)

@@ -12,14 +12,18 @@ pub(super) enum Token<'a> {
     End,
 }
 
-/// Each spelling and the sign it stands for, longer ones first. Typeset signs arrive by pasting from a paper.
+/// Each spelling and the sign it stands for, longer ones first. Many arrive by pasting from a paper or a program.
 #[rustfmt::skip]
-const SIGNS: [(&str, &str); 30] = [
+const SIGNS: &[(&str, &str)] = &[
+    (".^", "^"), (".*", "*"), ("./", "/"), ("~=", "!="), ("&&", "&"), ("||", "|"), ("&", "&"), ("|", "|"), ("~", "!"),
     ("**", "^"), ("<=", "<="), (">=", ">="), ("==", "=="), ("!=", "!="), ("+", "+"), ("-", "-"), ("*", "*"), ("/", "/"),
     ("^", "^"), ("<", "<"), (">", ">"), ("(", "("), (")", ")"), (",", ","), ("−", "-"), ("–", "-"), ("×", "*"),
     ("·", "*"), ("⋅", "*"), ("∗", "*"), ("÷", "/"), ("≤", "<="), ("≥", ">="), ("≠", "!="), ("[", "["), ("]", "]"),
-    ("..", ".."), ("…", ".."), ("=", "="),
+    ("..", ".."), ("…", ".."), ("=", "="), ("!", "!"),
 ];
+
+/// The modules whose functions and constants mean the same as ours.
+const MODULES: [&str; 6] = ["np.", "numpy.", "math.", "jnp.", "torch.", "Base."];
 
 fn name_length(text: &str) -> usize {
     // Superscripts count as alphanumeric, but `x²` is a power.
@@ -51,14 +55,21 @@ fn number(text: &str) -> (Option<f64>, usize) {
 pub(super) fn tokens(text: &str) -> Result<Vec<(Token<'_>, Range<usize>)>, SyntaxError> {
     let (mut tokens, mut rest) = (Vec::new(), text.trim_start());
     while let Some(first) = rest.chars().next() {
+        // Julia calls a function on each element as `exp.(x)`.
+        let broadcast = rest.strip_prefix('.').filter(|after| after.starts_with('('));
+        let in_module =
+            MODULES.iter().find_map(|module| rest.strip_prefix(module)).filter(|after| name_length(after) > 0);
+        if let Some(after) = broadcast.or(in_module) {
+            rest = after;
+            continue;
+        }
         let start = text.len() - rest.len();
         let fault = |message: String, length: usize| SyntaxError { message, span: start..start + length };
-        let (token, length) = if first.is_ascii_digit() || (first == '.' && !rest.starts_with("..")) {
+        let (token, length) = if first.is_ascii_digit()
+            || (first == '.' && rest[1..].starts_with(|c: char| c.is_ascii_digit()))
+        {
             match number(rest) {
                 (Some(value), length) => (Token::Number(value), length),
-                (None, _) if [".^", ".*", "./"].iter().any(|sign| rest.starts_with(sign)) => {
-                    return Err(fault(format!("write `{}` without the dot", &rest[1..2]), 2));
-                }
                 (None, length) => return Err(fault(format!("`{}` is not a finite number", &rest[..length]), length)),
             }
         } else if let length @ 1.. = name_length(rest) {
@@ -68,6 +79,9 @@ pub(super) fn tokens(text: &str) -> Result<Vec<(Token<'_>, Range<usize>)>, Synta
         } else {
             let hint = match first {
                 '²' | '³' => "; write a power with `^`",
+                '%' => "; write a remainder as `mod(a, b)`, and a percentage as a fraction",
+                '?' | ':' => "; write a choice as `if(test, a, b)`, and a range as `1..N`",
+                '.' => "; write a function or a name without its module",
                 '{' | '}' => "; group with round brackets",
                 _ => "",
             };

@@ -48,7 +48,7 @@ fn apply(op: Op, [a, b, c]: [&Values; 3]) -> Values {
             }
         };
     }
-    specialised!(Negate Abs Sqrt Add Subtract Multiply Divide Min Max Less LessOrEqual Equal NotEqual If)
+    specialised!(Negate Abs Floor Sqrt Add Subtract Multiply Divide Min Max Less LessOrEqual Equal NotEqual If)
 }
 
 #[inline(always)]

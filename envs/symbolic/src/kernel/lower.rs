@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::tape::{Line, Row};
-use crate::expr::{Expr, Node, Op, operands_first};
+use crate::expr::{Expr, Node, Op, operands_first, with_arithmetic_atan};
 
 #[derive(Default)]
 struct Tape {
@@ -68,17 +68,22 @@ fn rows<'a>(groups: &[&'a [Expr]], first_slice: usize) -> impl Iterator<Item = (
 }
 
 fn is_delicate(expr: &Expr) -> bool {
-    matches!(expr.node(), Node::Apply(op, _) if op.compares() || matches!(op, Op::Sqrt | Op::Log | Op::Power))
+    matches!(expr.node(), Node::Apply(op, _) if op.steps() || matches!(op, Op::If | Op::Sqrt | Op::Log | Op::Power))
 }
 
 pub(super) fn to_tape(inputs: &[&[Expr]], outputs: &[&[Expr]]) -> Vec<Line> {
+    let mut order = operands_first(outputs.iter().copied().flatten());
+    let mut roots = outputs.concat();
+    if order.iter().any(|expr| expr.op() == Some(Op::Atan)) {
+        roots = with_arithmetic_atan(&roots);
+        order = operands_first(&roots);
+    }
     let sources: FxHashMap<&Expr, Row> = rows(inputs, 0).collect();
     let mut destinations: FxHashMap<&Expr, Vec<Row>> = FxHashMap::default();
-    for (output, row) in rows(outputs, inputs.len()) {
+    for (output, (_, row)) in roots.iter().zip(rows(outputs, inputs.len())) {
         destinations.entry(output).or_default().push(row);
     }
     let (mut tape, mut line_of) = (Tape::default(), FxHashMap::<&Expr, usize>::default());
-    let order = operands_first(outputs.iter().copied().flatten());
     // Multiplying by a reciprocal is faster than dividing, but its last bit could tip a comparison or leave a domain.
     let delicate = order.iter().copied().filter(|expr| is_delicate(expr));
     let exact: FxHashSet<&Expr> = operands_first(delicate).into_iter().collect();

@@ -267,6 +267,8 @@ impl<'a> Body<'a> {
         const LESS: i32 = 1;
         const LESS_OR_EQUAL: i32 = 2;
         const NOT_EQUAL: i32 = 4;
+        // The mode of `vroundpd`: towards minus infinity, without an exception.
+        const DOWN: i32 = 9;
         let compare = |mask, a, b, predicate: i32| {
             Instruction::with4(Code::VEX_Vcmppd_ymm_ymm_ymmm256_imm8, mask, a, b, predicate)
         };
@@ -283,8 +285,17 @@ impl<'a> Body<'a> {
             Op::Subtract => (Code::VEX_Vsubpd_ymm_ymm_ymmm256, a, b),
             Op::Multiply => (Code::VEX_Vmulpd_ymm_ymm_ymmm256, a, b),
             Op::Divide => (Code::VEX_Vdivpd_ymm_ymm_ymmm256, a, b),
-            Op::Min => (Code::VEX_Vminpd_ymm_ymm_ymmm256, a, b),
-            Op::Max => (Code::VEX_Vmaxpd_ymm_ymm_ymmm256, a, b),
+            // The instruction passes on a NaN only in its second operand. A mask of ones is a NaN too.
+            Op::Min | Op::Max => {
+                let code =
+                    if op == Op::Min { Code::VEX_Vminpd_ymm_ymm_ymmm256 } else { Code::VEX_Vmaxpd_ymm_ymm_ymmm256 };
+                self.code.emit(compare(SPARE, a, a, NOT_EQUAL));
+                self.code.emit(Instruction::with3(code, target, a, b));
+                (Code::VEX_Vorpd_ymm_ymm_ymmm256, target, SPARE)
+            }
+            Op::Floor => {
+                return self.code.emit(Instruction::with3(Code::VEX_Vroundpd_ymm_ymmm256_imm8, target, a, DOWN));
+            }
             Op::Negate => (Code::VEX_Vxorpd_ymm_ymm_ymmm256, a, self.spare(SIGN)),
             Op::Abs => (Code::VEX_Vandpd_ymm_ymm_ymmm256, a, self.spare(!SIGN)),
             Op::Sqrt => return self.code.emit(Instruction::with2(Code::VEX_Vsqrtpd_ymm_ymmm256, target, a)),

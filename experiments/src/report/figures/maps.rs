@@ -194,10 +194,8 @@ pub(super) fn map_panels(
     };
     let map = |(subject, visited): (&Subject, &Vec<Vec<f64>>)| {
         let (batch, middle) = (xs.len() * ys.len(), |series: &[f64]| series[series.len() / 2]);
-        let rows: Vec<Vec<f64>> = grid_batch(&xs, &ys)
-            .into_iter()
-            .chain(visited[2..].iter().map(|row| vec![middle(row); batch]))
-            .collect();
+        let rows: Vec<Vec<f64>> =
+            grid_batch(&xs, &ys).into_iter().chain(visited[2..].iter().map(|row| vec![middle(row); batch])).collect();
         let time = problem
             .measurements
             .get_index_of("t")
