@@ -18,10 +18,14 @@ Seeds = Actor | Sequence[Actor]
 
 
 class Score(TypedDict):
-    """The evaluator's verdict. `objective` is the mean of the episodes' `objectives`, in the problem's own sign."""
+    """The evaluator's verdict. `objective` is the mean of the episodes' `objectives`, in the problem's own sign.
+
+    `error` is the evaluator's estimate of its own error in that, or `None` if the problem's solver defines the problem.
+    """
 
     env: str
     objective: float
+    error: float | None
     violation: float
     feasible: bool
     episodes: int

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use odegym_envs::problem::{PROBES, Probe, Problem};
 use odegym_envs::simulator::{Accuracy, Drive, Feedback, Moment, Simulator, View};
 use odegym_ode::Method;
+use odegym_symbolic::number::rounded;
 
 use super::finding::{Finding, Level};
 use super::point::Quantities;
@@ -160,11 +161,11 @@ fn long_step(
 ) -> Option<Finding> {
     let step = problem.solver.method.fixed_step().filter(|_| !problem.solver.defines_problem)?;
     let exact = run(&mut Simulator::new(problem.clone(), Accuracy::Evaluation), quantities, probe, None);
-    let (exact, stepped) = (exact.objective as f32, outcome.objective as f32);
+    let (exact, stepped) = (rounded(exact.objective, 7), rounded(outcome.objective, 7));
     let message = format!(
         "steps of {step} give a probe rollout the objective {stepped:?}, and the evaluator's solver gives {exact:?}"
     );
-    (!alike(exact.into(), stepped.into(), STEP_ERROR)).then(|| Level::Warning.of("long step", message))
+    (!alike(exact, stepped, STEP_ERROR)).then(|| Level::Warning.of("long step", message))
 }
 
 fn alike(a: f64, b: f64, fraction: f64) -> bool {
@@ -173,8 +174,7 @@ fn alike(a: f64, b: f64, fraction: f64) -> bool {
 
 fn stiffness(problem: &Problem, evaluations: u64) -> Option<Finding> {
     const CAUSES: &str = "the equations are stiff, oscillate fast or chatter";
-    const IMPLICIT: &str =
-        "the implicit solver takes most of the steps; it suits stiff equations, and is slower on others";
+    const IMPLICIT: &str = "the implicit solver takes the steps where the equations are stiff, one episode at a time";
     match problem.solver.method {
         _ if problem.solver.stiff => Some(Level::Note.of("stiffness", IMPLICIT.into())),
         Method::Adaptive | Method::Explicit if evaluations > MANY_EVALUATIONS => {

@@ -82,7 +82,7 @@ fn score_object(score: &Score, held: bool) -> Value {
 
 fn score_cells(score: &Score) -> [String; 2] {
     let feasible = if score.feasible { "yes".into() } else { format!("no ({:.1e})", score.violation) };
-    [format!("{:?}", score.objective as f32), feasible]
+    [score.objective_text(), feasible]
 }
 
 fn row(kind: &str, Candidate { law, constants, fit_error, score }: &Candidate) -> Vec<String> {

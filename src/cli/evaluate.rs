@@ -6,6 +6,7 @@ use odegym_envs::policy::is_held;
 use odegym_envs::problem::Goal;
 use odegym_envs::task::Task;
 use odegym_experiments::judge;
+use odegym_symbolic::number::rounded;
 use serde_json::json;
 
 use super::options::{ClosedLoop, Loaded};
@@ -31,7 +32,7 @@ impl Evaluate {
         let mut lines = score_lines(&score, problem.objective.goal, held);
         lines.extend(note.map(|note| ("note", note.into())));
         let object = json!({
-            "env": problem.name, "objective": score.objective, "violation": score.violation, "feasible": score.feasible,
+            "env": problem.name, "objective": score.objective, "error": score.error, "violation": score.violation, "feasible": score.feasible,
             "episodes": score.episodes.len(), "held": held, "note": note,
         });
         Ok(Output::new(aligned(&lines), object))
@@ -41,8 +42,8 @@ impl Evaluate {
 pub fn score_lines(score: &Score, goal: Goal, held: bool) -> Vec<(&'static str, String)> {
     let better = if goal == Goal::Minimize { "lower" } else { "higher" };
     vec![
-        ("objective", format!("{:?} ({better} is better)", score.objective as f32)),
-        ("violation", format!("{:?}", score.violation as f32)),
+        ("objective", format!("{} ({better} is better)", score.objective_text())),
+        ("violation", format!("{:?}", rounded(score.violation, 5))),
         ("feasible", if score.feasible { "yes" } else { "no" }.into()),
         ("episodes", score.episodes.len().to_string()),
         ("actions", if held { "held for each interval" } else { "continuous" }.into()),

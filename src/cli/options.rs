@@ -90,7 +90,8 @@ impl ClosedLoop {
                 (Box::new(law.clone()), law.jumps())
             }
         };
-        let note = (jumps && !problem.sampled).then_some("the law can jump as the states move, so it is held for each control interval");
+        let note = (jumps && !problem.sampled)
+            .then_some("the law can jump as the states move, so it is held for each control interval");
         Ok(Loaded { problem, policy, starts, note })
     }
 }

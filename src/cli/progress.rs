@@ -83,7 +83,7 @@ impl Watcher for Bars {
         self.total.inc(1);
         let result = match &outcome.status {
             Status::Ok { score, .. } => {
-                format!("{:?}{}", score.objective as f32, if score.feasible { "" } else { ", infeasible" })
+                format!("{}{}", score.objective_text(), if score.feasible { "" } else { ", infeasible" })
             }
             Status::Failed { reason } => format!("failed: {reason}"),
         };

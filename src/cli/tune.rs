@@ -85,7 +85,7 @@ fn summary(tuning: &Tuning, folder: &Path) -> anyhow::Result<Output> {
         let (spec, [untuned, winner]) = (search.spec(), scores(search));
         let trial = search.winner().map_or(0, |&(trial, _)| trial);
         let cell = |score: Option<&Score>| match score {
-            Some(score) => format!("{:?}{}", score.objective as f32, if score.feasible { "" } else { ", infeasible" }),
+            Some(score) => format!("{}{}", score.objective_text(), if score.feasible { "" } else { ", infeasible" }),
             None => "failed".into(),
         };
         let title = format!("{} on {}", spec.agent, spec.env);

@@ -141,6 +141,7 @@ fn laws_match_the_evaluator_in_every_operation() {
     for law in [
         "k * x - -x / 3 + abs(k - t) - sqrt(x) + exp(-x) * log(x + 1) - x^2.5 + 2^x / 9 - (k * x)^3",
         "(sin(3 * x) - cos(t + x) + tan(x / 2) - tanh(x)) / 2",
+        "(asin(x / 2) + atan2(x - 0.7, t - 0.5) + atan(9 * t - 4) + floor(7.3 * t) + mod(x, 0.37) + sign(t - 0.3)) / 20",
         "min(x, 0.7) - max(t, 0.5) + min(x, 1 / 0) / 4 + max(x, -1 / 0) / 8",
         "((t < 0.4) + 2 * (t <= 0.4) + 4 * (t == 0.2) + 8 * (t != 0.8)) / 16 + if(t > 0, -x, k)",
     ] {

@@ -46,13 +46,7 @@ fn each_waste_of_a_run_is_found_and_named() {
         ("constraints.path=['x<=0.9']", "fault", "broken start", "`x<=0.9` fails at t = 0, where x = 1"),
         ("states.x.rate=1e7*(u-x)", "note", "stiffness", "implicit solver"),
         ("states.x.rate=2e3*(u-x) solver.method=explicit horizon=10", "warning", "stiffness", "evaluations"),
-        (
-            "objective.running=0.01*u^2+if(x>0.5,1,0) states.x={start=0,rate='u+3'}",
-            "warning",
-            "gradient",
-            "finite differences",
-        ),
-        ("objective.running=if(x>0.5,1,0)", "warning", "gradient", "is zero"),
+        ("objective={goal='minimize',final='x>0.5'} objective.running=0", "warning", "gradient", "is zero"),
         (
             "objective.final=log(x-9)",
             "fault",
@@ -66,7 +60,6 @@ fn each_waste_of_a_run_is_found_and_named() {
             "because of `sqrt(",
         ),
         ("constraints.path=['x+0.01*u>=2']", "warning", "broken start", "both bounds"),
-        ("objective.final=u", "warning", "instant control", "sampled"),
         ("states.x.positive=true", "warning", "negative state", "`x`"),
         ("states.x.rate=u-9*x solver={method='euler',step=0.2}", "warning", "long step", "steps of 0.2"),
     ] {
@@ -77,7 +70,10 @@ fn each_waste_of_a_run_is_found_and_named() {
             found.is_some_and(|found| found["level"] == level && found["message"].as_str().unwrap().contains(words));
         assert!(is_right && output.status.success() == (level != "fault"), "{changes}: {}", result["findings"]);
     }
-    assert_eq!(scratch.json("check tiny.toml")["findings"], serde_json::json!([]));
+    let threshold = "--set objective.running=0.01*u^2+if(x>0.5,1,0) --set states.x={start=0,rate='u+3'}";
+    for changes in ["", threshold, "--set objective.final=u"] {
+        assert_eq!(scratch.json(&format!("check tiny.toml {changes}"))["findings"], serde_json::json!([]), "{changes}");
+    }
 }
 
 #[test]

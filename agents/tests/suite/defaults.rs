@@ -3,7 +3,6 @@
 use odegym_agents::adjoint::AdjointAgent;
 use odegym_agents::agent::Agent;
 use odegym_agents::ppo::Ppo;
-use odegym_ode::Method;
 
 use crate::common::{problem, scorer, task, train};
 
@@ -47,7 +46,7 @@ fn both_agents_train_on_a_stiff_problem() {
     // The fast state follows the control at once, which leaves a regulator whose least cost is tanh(1).
     let stiff = "horizon = 1\nsteps = 10\nstates = { x = { start = 1, rate = 'y' }, y = { start = 0, rate = '1e8 * (u - y)' } }\n\
                  controls.u = { min = -2, max = 1 }\nobservation.measure = ['x', 't']\nobjective = { goal = 'minimize', running = 'x^2 + u^2' }";
-    assert_eq!(problem(stiff).solver.method, Method::Implicit);
+    assert!(problem(stiff).solver.stiff);
     assert_within(0.1, 1f64.tanh(), &AdjointAgent::default(), stiff);
     assert_within(5.0, 1f64.tanh(), &Ppo { steps: 30_000, envs: 16, rollout: 20, ..Ppo::default() }, stiff);
 }

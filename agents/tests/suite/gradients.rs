@@ -4,8 +4,12 @@ use std::sync::Arc;
 
 use odegym_agents::adjoint::{Coefficients, Evaluation, Loss, relaxed_log_barrier};
 use odegym_agents::policy::{Encoder, NetworkPolicy};
+use odegym_envs::evaluation::Scorer;
 use odegym_envs::policy::Interface;
 use odegym_envs::problem::Problem;
+use odegym_envs::problem::Starts;
+use odegym_envs::random::Stream;
+use odegym_envs::simulator::Accuracy;
 use odegym_envs::task::Task;
 use odegym_nn::{Shape, length};
 use odegym_ode::AdjointMethod::{self, Continuous, Discrete};
@@ -205,7 +209,7 @@ fn a_path_too_long_to_keep_gives_the_same_gradient() {
 
 #[test]
 fn the_loss_meets_the_same_draws_as_the_evaluator() {
-    let problem = problem(&format!("solver.rtol = 1e-10\n{EVERYTHING}{UNCERTAINTY}"));
+    let problem = problem(&format!("solver.rtol = 1e-11\n{EVERYTHING}{UNCERTAINTY}"));
     for held in [false, true] {
         let policy = policy(&problem, &[5], held);
         let mut evaluator = scorer(&Task::Problem(problem.clone()), 40);
@@ -233,6 +237,53 @@ fn a_truncated_gradient_sees_only_each_windows_own_effects() {
             let mut loss = Loss::new(problem.clone(), &policy(&problem, &[], held), Discrete).truncated(window);
             let of_bias = loss.evaluate(&[0.0; 2], &[0.0], &[0], &coefficients(&[])).unwrap().gradient[1];
             assert!((of_bias - expected).abs() < 1e-9, "held {held}, window {window:?}: {of_bias}");
+        }
+    }
+}
+
+/// Each has a switch whose time moves with the weights, in the equation of `y` or in the cost.
+const SWITCHING: [(&str, &str); 8] = [
+    ("u - x + if(x > 0.6, -2, 1)", "x^2"),
+    ("u - x", "x^2 + 3 * (x > 0.6)"),
+    ("u - 0.5 * x - 0.9 * sign(y)", "x^2"),
+    ("u + if(x + y > 1.5, -6, 2)", "x^2 + if(x + y > 1.5, u^2, 0)"),
+    ("u - 0.7 * floor(4 * x)", "x^2"),
+    ("if(mod(t, 0.5) < 0.25 + 0.1 * u, 1, -1) - x", "x^2"),
+    ("u - x + 9 * (t > 0.7 and t < 0.72) - abs(y)", "max(x, 0.5)"),
+    ("1e5 * (u + if(x > 0.6, 0.2, 1) - y)", "x^2"),
+];
+
+#[test]
+fn both_adjoints_follow_the_time_of_a_switch() {
+    for ((rate, running), held) in SWITCHING.into_iter().flat_map(|case| [(case, false), (case, true)]) {
+        let problem = problem(&format!(
+            "horizon = 2\nsteps = 4\nsolver.rtol = 1e-11\ncontrols.u = {{ min = -1, max = 1 }}\n\
+             states = {{ x = {{ start = 0, rate = 'y' }}, y = {{ start = 1, rate = '{rate}' }} }}\n\
+             objective = {{ goal = 'minimize', running = '{running}', final = 'x + y^2' }}"
+        ));
+        let (policy, starts) = (policy(&problem, &[3], held), [0.01, 0.1, 1.0, 0.9]);
+        let moved = |entry: usize, step: f64| {
+            let mut weights = policy.weights().to_vec();
+            weights[entry] += step;
+            let cost = |start: [f64; 2]| {
+                let starts = Some(Starts::at(&start));
+                let mut scorer =
+                    Scorer::new(&Task::Problem(problem.clone()), Accuracy::Evaluation, Stream::Evaluation, 1, starts);
+                scorer.score(&policy.with_weights(&weights)).unwrap().objective
+            };
+            (cost([starts[0], starts[2]]) + cost([starts[1], starts[3]])) / 2.0
+        };
+        let gradients = [Discrete, Continuous].map(|method| evaluate(&problem, &policy, method, &starts).gradient);
+        for entry in (0..policy.weights().len()).step_by(3) {
+            let difference = (moved(entry, 1e-4) - moved(entry, -1e-4)) / 2e-4;
+            for gradient in &gradients {
+                let error = (gradient[entry] - difference).abs() / length(gradient);
+                assert!(
+                    error < 1e-4,
+                    "{rate}, held {held}, entry {entry}: {:?} and {difference}",
+                    gradients.each_ref().map(|all| all[entry])
+                );
+            }
         }
     }
 }

@@ -7,4 +7,5 @@ mod gradients;
 mod networks;
 mod oracle;
 mod resuming;
+mod scores;
 mod training;

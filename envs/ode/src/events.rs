@@ -11,6 +11,8 @@ use crate::stepping::Step;
 pub const SWITCH_RESOLUTION: f64 = 1e-12;
 /// A step is not shortened below this fraction of the horizon to look for a feature.
 const FEATURE_RESOLUTION: f64 = 1e-10;
+/// A step that ends on a kink is at most this fraction of the horizon.
+const KINK_STEP: f64 = 1e-6;
 /// Where a step is sampled. The points beside the ends show which way a function is heading there.
 const SAMPLES: [f64; 6] = [0.0, 1e-3, 1.0 / 3.0, 2.0 / 3.0, 1.0 - 1e-3, 1.0];
 /// Gauges need no direction.
@@ -53,7 +55,7 @@ pub struct Switch<'a> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Finding {
     Whole,
-    /// It must end at this fraction, just past a switch.
+    /// It must end at this fraction, beside a switch.
     Crossing(f64),
     /// It must be taken again, with this fraction of its size.
     Unresolved(f64),
@@ -183,6 +185,14 @@ impl Events {
         }
         for bracket in brackets.iter().filter(|bracket| bracket.ends[1] + slack(bracket) / 2.0 < 1.0) {
             self.findings[bracket.member] = Finding::Crossing(bracket.ends[1] + slack(bracket) / 4.0);
+        }
+        // The last stages of a step that ends on a kink may lie beyond it, where the derivatives differ. So that step is short.
+        for Bracket { member, ends, values: [before, after], .. } in brackets.iter().filter(|_| !step.implicit) {
+            let is_kink =
+                !before.iter().zip(after).take(self.watched.modes).any(|(&before, &after)| differ(before, after));
+            if is_kink && ends[0] * step.size[*member] > KINK_STEP * self.horizon {
+                self.findings[*member] = Finding::Crossing(0.99 * ends[0]);
+            }
         }
     }
 

@@ -2,8 +2,10 @@
 
 use std::cmp::Ordering;
 
+use odegym_symbolic::number::{Precision, rounded, significant};
 use serde::{Deserialize, Serialize};
 
+use super::confirm::AGREEMENT;
 use crate::problem::{FEASIBILITY_TOLERANCE, Goal};
 
 /// How a policy did.
@@ -37,6 +39,23 @@ impl Score {
             feasible: feasible_episodes == episodes.len(),
             feasible_episodes,
             episodes,
+        }
+    }
+
+    /// The error of an objective that could not be confirmed to six digits; zero for any other.
+    pub fn doubt(&self) -> f64 {
+        self.error.filter(|&error| error > AGREEMENT * self.objective.abs()).unwrap_or(0.0)
+    }
+
+    /// The objective, with only the digits that are known.
+    pub fn objective_text(&self) -> String {
+        match self.doubt() {
+            0.0 => format!("{:?}", rounded(self.objective, 7)),
+            doubt => format!(
+                "{} ± {}",
+                Precision::new(self.objective, doubt, doubt).format(self.objective),
+                significant(doubt, 1)
+            ),
         }
     }
 

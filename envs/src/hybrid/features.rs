@@ -26,6 +26,10 @@ pub(super) fn watched(problem: &Problem, roots: &[Expr], moving: &[Expr], thorou
     let sides = problem.path_constraints.iter().flat_map(|limit| [&limit.left, &limit.right]);
     let in_limits: FxHashSet<&Expr> = operands_first(sides).into_iter().collect();
     let moves = |node: &Expr| degrees[node] > 0.0;
+    // Error control sees nothing of the flanks of a feature that lies under a switch.
+    let is_switch = |node: &&Expr| node.op().is_some_and(|op| op.steps() || matches!(op, Op::Min | Op::Max));
+    let hidden: FxHashSet<&Expr> =
+        operands_first(operands_first(roots).into_iter().filter(is_switch)).into_iter().collect();
     let (mut kinks, mut exponents, mut distances, mut waves) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for node in operands_first(roots).into_iter().filter(|node| node.operands().iter().any(moves)) {
         match (node.op(), node.operands()) {
@@ -41,7 +45,9 @@ pub(super) fn watched(problem: &Problem, roots: &[Expr], moving: &[Expr], thorou
                 // A step that ends beside a pole cannot overlook it.
                 kinks.extend(thorough.then(|| a.clone()));
                 let degree = if node.op() == Some(Op::Power) { degrees[node] } else { degrees[a] };
-                distances.extend((degree >= if thorough { 2.0 } else { 3.0 }).then_some((a, degrees[a])));
+                distances.extend(
+                    (degree >= if thorough || hidden.contains(node) { 2.0 } else { 3.0 }).then_some((a, degrees[a])),
+                );
             }
             (Some(Op::Power), [base, power]) if power.number() >= Some(HIGH_POWER) => {
                 waves.push((base.clone(), power.number().map_or(1.0, f64::sqrt)))
@@ -55,7 +61,9 @@ pub(super) fn watched(problem: &Problem, roots: &[Expr], moving: &[Expr], thorou
             (exponents.clone(), problem.ranges(|scale| [-2.0, 2.0].map(|far| scale.centre + far * scale.width)));
         let mut enclosure = Enclosure::new(&all);
         enclosure.over(|symbol| probed[symbol]);
-        exponents.retain(|exponent| enclosure.of(exponent)[1] - enclosure.of(exponent)[0] > NARROW);
+        exponents.retain(|exponent| {
+            hidden.contains(exponent) || enclosure.of(exponent)[1] - enclosure.of(exponent)[0] > NARROW
+        });
     }
     let bases: Vec<Expr> = distances.iter().map(|&(base, _)| base.clone()).collect();
     let floors = problem.nominal_magnitudes(&bases).into_iter().zip(&distances);

@@ -1,8 +1,8 @@
 //! A problem's equations as they were understood, with parameters replaced by their values.
 
-use odegym_symbolic::expr::{Node, Printer, operands_first};
+use odegym_symbolic::expr::{Expr, Node, Printer, operands_first};
 
-use super::Problem;
+use super::{FEASIBILITY_TOLERANCE, Problem};
 
 impl Problem {
     /// A printer that writes this problem's definitions by their names.
@@ -15,8 +15,10 @@ impl Problem {
     /// One line for each equation, bound and constraint.
     pub fn equations(&self) -> Vec<String> {
         let printer = self.printer();
-        let range = |[low, high]: [f64; 2]| {
-            let [low, high] = [low, high].map(|end| printer.number(end));
+        let range = |index: usize, fixed: [f64; 2], uncertain: &[(usize, [Expr; 2])]| {
+            let drawn = uncertain.iter().find(|(known, _)| *known == index);
+            let [low, high] =
+                drawn.map_or(fixed.map(Expr::from), |(_, ends)| ends.clone()).map(|end| printer.text(&end));
             if low == high { format!("= {low}") } else { format!("in [{low}, {high}]") }
         };
         let objective = &self.objective;
@@ -33,9 +35,9 @@ impl Problem {
         let mut lines = vec![format!("{goal} {}", terms.collect::<Vec<_>>().join("\n  plus "))];
         lines.push(format!("t in [0, {}], in {} control intervals", printer.number(self.horizon), self.steps));
 
-        for (state, &start) in self.states.iter().zip(&self.starts.ranges) {
-            let name = &state.variable.name;
-            lines.push(format!("{name}' = {},  {name}(0) {}", printer.text(&state.rate), range(start)));
+        for (index, (state, &start)) in self.states.iter().zip(&self.starts.ranges).enumerate() {
+            let (name, start) = (&state.variable.name, range(index, start, &self.starts.uncertain));
+            lines.push(format!("{name}' = {},  {name}(0) {start}", printer.text(&state.rate)));
         }
         // In order of use, so that each is printed before its name stands for it.
         let (mut earlier, names): (_, rustc_hash::FxHashMap<_, _>) =
@@ -46,21 +48,30 @@ impl Problem {
                 earlier.name(value, name);
             }
         }
-        lines.extend(
-            self.controls
-                .iter()
-                .map(|control| format!("{} {}", control.variable.name, range([control.min, control.max]))),
-        );
+        lines.extend(self.controls.iter().enumerate().map(|(index, control)| {
+            format!("{} {}", control.variable.name, range(index, [control.min, control.max], &self.uncertainty.bounds))
+        }));
+        let variables = || {
+            self.states.iter().map(|state| &state.variable).chain(self.controls.iter().map(|control| &control.variable))
+        };
         for (constraints, when) in [(&self.path_constraints, "always"), (&self.final_constraints, "at the end")] {
             lines.extend(constraints.iter().map(|limit| {
                 let [left, right] = [&limit.left, &limit.right].map(|side| printer.text(side));
-                format!("{left} {} {right} {when}, on a scale of {}", limit.sign, printer.number(limit.scale))
+                let [scale, allowance] = [1.0, FEASIBILITY_TOLERANCE].map(|part| printer.number(part * limit.scale));
+                let unit = variables().find(|variable| [&limit.left, &limit.right].contains(&&variable.symbol));
+                let allowance = format!("{allowance} {}", unit.map_or("", |variable| &variable.unit));
+                format!(
+                    "{left} {} {right} {when}, to within {} (on a scale of {scale})",
+                    limit.sign,
+                    allowance.trim_end()
+                )
             }));
         }
         lines.push(format!(
             "a policy sees {}",
             self.measurements.keys().map(String::as_str).collect::<Vec<_>>().join(", ")
         ));
+        lines.extend(self.sampled.then(|| "every policy holds its action through each interval".into()));
         lines.extend(self.uncertainty.describe(&printer));
         lines
     }

@@ -10,10 +10,46 @@ use crate::statistics::{order_statistic, sorted};
 
 /// A quantity that starts at zero has its first magnitude taken after this fraction of the horizon.
 pub(super) const EARLY_FRACTION: f64 = 0.05;
+/// A magnitude below this, like the far flank of a bell, counts as zero. Tolerances made from it would underflow.
+pub(super) const VANISHED: f64 = 1e-100;
 /// A nominal scale is at most this many times the first magnitude.
 const NOMINAL_GROWTH: f64 = 3.0;
 /// The fraction of its family's largest scale that an indexed quantity gets at least, if it starts at zero.
 const FAMILY_FLOOR: f64 = 1e-4;
+
+/// A movement that grows by more than this as the time doubles, and much faster than before, is a runaway.
+const RUNAWAY: f64 = 100.0;
+
+/// The furthest that a quantity has moved in one probe.
+#[derive(Clone, Default)]
+pub(super) struct Movement {
+    so_far: f64,
+    /// That, at times of which each is twice the last.
+    doublings: Vec<f64>,
+}
+
+impl Movement {
+    /// Takes in its `distance` after `step` of `steps` intervals.
+    pub fn add(&mut self, distance: f64, step: usize, steps: usize) {
+        self.so_far = self.so_far.max(distance.abs());
+        let is_doubling = step > 0 && steps >> (steps.ilog2() - step.ilog2()) == step;
+        self.doublings.extend(is_doubling.then_some(self.so_far));
+    }
+
+    /// Its size, and whether it ran away. `m² / (m at twice the time)` stays bounded under exponential growth.
+    pub fn without_runaway(&self) -> (f64, bool) {
+        let (mut most, mut last_growth) = (0.0_f64, f64::INFINITY);
+        for pair in self.doublings.windows(2).filter(|pair| pair[0] > 0.0) {
+            let growth = pair[1] / pair[0];
+            most = most.max(pair[0] / growth);
+            if growth > RUNAWAY.max(4.0 * last_growth) {
+                return (most, true);
+            }
+            last_growth = growth;
+        }
+        (if most > 0.0 { most } else { self.so_far }, false)
+    }
+}
 
 /// Where a quantity's values lie. These are quantiles, so one probe that runs away does not set them.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,7 +69,8 @@ pub struct Scale {
 #[derive(Clone, Default)]
 pub(super) struct Samples {
     pub values: Vec<f64>,
-    /// For each probe: its magnitude at the start or, if that is zero, its first after [`EARLY_FRACTION`] of the horizon.
+    /// For each probe: its magnitude at the start or, if that is zero, its first after [`EARLY_FRACTION`] of the horizon,
+    /// without any runaway.
     pub firsts: Vec<f64>,
 }
 
@@ -50,10 +87,11 @@ impl Scale {
     pub(super) fn of(Samples { values, firsts }: &Samples) -> Self {
         let finite = sorted(values.iter().copied().filter(|value| value.is_finite()));
         let upper_quartile = |values: Vec<f64>| order_statistic(&sorted(values), 0.75);
-        let size =
-            upper_quartile(finite.iter().map(|value| value.abs()).filter(|&size| size > 0.0).collect()).unwrap_or(1.0);
+        let size = upper_quartile(finite.iter().map(|value| value.abs()).filter(|&size| size > VANISHED).collect())
+            .unwrap_or(1.0);
         let [low, centre, high] = [0.1, 0.5, 0.9].map(|fraction| order_statistic(&finite, fraction).unwrap_or(0.0));
-        let nominal = upper_quartile(firsts.clone()).map_or(size, |first| size.min(NOMINAL_GROWTH * first));
+        let nominal =
+            upper_quartile(firsts.clone()).map_or(size, |first| size.min(NOMINAL_GROWTH * first.max(VANISHED)));
         Self { centre, width: if high - low > 1e-9 * size { (high - low) / 2.0 } else { size }, size, nominal }
     }
 }

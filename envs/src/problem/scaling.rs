@@ -5,14 +5,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use odegym_ode::{Bundle, HeldSolver, Method, Scheme};
-use odegym_symbolic::expr::Expr;
+use odegym_ode::{Bundle, HeldSolver, Method, Scheme, SolveError};
+use odegym_symbolic::expr::{Expr, substitute};
 use odegym_symbolic::kernel::Kernel;
 
-use super::limit_scale::{Reach, default_scale};
+use super::limit_scale::{self, Reach};
 use super::probe::{PROBES, Probe};
-use super::scales::{EARLY_FRACTION, Samples, Scale, Scales, floored};
-use super::{Objective, Problem};
+use super::scales::{EARLY_FRACTION, Movement, Samples, Scale, Scales, VANISHED, floored};
+use super::{Objective, Problem, SolverSettings};
 use crate::hybrid::{Acting, Dynamics, Hybrid, Stops, TooManySwitches, switch_times};
 
 /// At most about this many instants of each probe are kept.
@@ -33,7 +33,7 @@ pub(super) fn find_scales(problem: &mut Problem) -> Result<(), TooManySwitches> 
         switch_times(&nominal, &all)?;
     }
     let nominal = Arc::new(nominal);
-    let seen = Prober::new(&nominal, largest)?.run();
+    let seen = Prober::new(&nominal, Some(largest))?.run();
 
     let (mut samples, objective) = (seen.samples[1..].iter(), Scale::of(&seen.objectives));
     problem.scales = Scales {
@@ -46,14 +46,12 @@ pub(super) fn find_scales(problem: &mut Problem) -> Result<(), TooManySwitches> 
     let mut nominal = problem.nominal();
     nominal.find_regrowing_states();
     problem.states.iter_mut().zip(&nominal.states).for_each(|(state, nominal)| state.can_regrow = nominal.can_regrow);
-    let at_nominal = nominal.path_constraints.iter().chain(&nominal.final_constraints).zip(&seen.reaches);
-    for (constraint, (at_nominal, probes)) in
-        problem.path_constraints.iter_mut().chain(&mut problem.final_constraints).zip(at_nominal)
-    {
-        if constraint.scale == 0.0 {
-            constraint.scale = default_scale(&nominal, at_nominal, probes);
-        }
-    }
+    let nominal = Arc::new(nominal);
+    let precise = || Prober::new(&nominal, None).expect("its switches have been counted").run().reaches;
+    let constraints = problem.path_constraints.iter_mut().chain(&mut problem.final_constraints);
+    constraints
+        .zip(limit_scale::scales(&nominal, &seen.reaches, precise))
+        .for_each(|(limit, scale)| limit.scale = scale);
     Ok(())
 }
 
@@ -79,7 +77,8 @@ struct Prober<'a> {
 }
 
 impl<'a> Prober<'a> {
-    fn new(problem: &'a Arc<Problem>, largest_start: f64) -> Result<Self, TooManySwitches> {
+    /// A rough one that knows only the size of the `largest_start`, or without that a precise one that knows the scales.
+    fn new(problem: &'a Arc<Problem>, largest_start: Option<f64>) -> Result<Self, TooManySwitches> {
         let (hybrid, plain) = (Hybrid::new(problem, Acting::Held, problem.solver, true)?, problem.augmented());
         let (time, states, controls) = ([plain.time.clone()], plain.state_symbols(), plain.control_symbols());
         let Objective { running, per_step, terminal, .. } = &plain.objective;
@@ -87,19 +86,24 @@ impl<'a> Prober<'a> {
         let sampled: Vec<Expr> =
             [&unchanging].into_iter().chain(&states).chain(plain.measurements.values()).cloned().collect();
         let gaps = plain.path_constraints.iter().map(|limit| &limit.left - &limit.right);
-        let at_horizon = |gap| odegym_symbolic::expr::substitute(&[gap], &time, &[plain.horizon.into()]).remove(0);
+        let at_horizon = |gap| substitute(&[gap], &time, &[plain.horizon.into()]).remove(0);
         let gaps: Vec<Expr> =
             gaps.chain(plain.final_constraints.iter().map(|limit| at_horizon(&limit.left - &limit.right))).collect();
 
         let rates = [hybrid.problem.rates(), vec![hybrid.problem.objective.running.clone()]].concat();
-        let (rows, solved) = (rates.len(), rates.len() - 1);
-        let scheme = Scheme {
-            absolute: vec![1e-100; rows],
-            watched: hybrid.watched,
-            ..Scheme::new(problem.solver.method, 1e-3, vec![largest_start; rows], solved, problem.horizon)
-        };
-        // The implicit method cannot leave zero by relative error alone, where a rate is only rounding.
-        let implicit = [vec![1e-15 * largest_start; solved], vec![1e100]].concat();
+        let settings = SolverSettings { rtol: 1e-8, atol: None, ..problem.solver };
+        let mut scheme = hybrid.scheme(settings, &[problem.scales.objective]);
+        let mut implicit = scheme.absolute.clone();
+        if let Some(size) = largest_start {
+            scheme = Scheme {
+                relative: 1e-3,
+                absolute: vec![1e-100; rates.len()],
+                nominal: vec![size; rates.len()],
+                ..scheme
+            };
+            // The implicit method cannot leave zero by relative error alone, where a rate is only rounding.
+            implicit = [vec![1e-15 * size; scheme.states], vec![1e100]].concat();
+        }
         Ok(Self {
             solver: hybrid.held_solver(scheme.clone(), &rates, false).with_implicit_tolerances(implicit),
             observe: Kernel::new(&[&time, &states, &controls], &[&sampled, &[per_step.clone(), terminal.clone()]]),
@@ -127,7 +131,7 @@ impl<'a> Prober<'a> {
                 prober: self,
                 solver: &mut solver,
                 samples: &mut seen.samples,
-                has_first: vec![false; sampled],
+                firsts: vec![(None, Movement::default()); sampled],
                 reaches: vec![Reach::default(); constraints],
                 controls: probe.controls(),
                 held: Vec::new(),
@@ -141,13 +145,21 @@ impl<'a> Prober<'a> {
             if self.hybrid.run_intervals(&mut rollout, 0..problem.steps, Stops::Within(1)).is_ok() {
                 seen.objectives.values.push(rollout.objective);
             }
-            seen.reaches.iter_mut().zip(rollout.reaches).for_each(|(all, reach)| all.push(reach));
+            let Rollout { firsts, reaches, .. } = rollout;
+            for (samples, (first, movement)) in seen.samples.iter_mut().zip(firsts) {
+                let (size, ran_away) = movement.without_runaway();
+                let began_at_zero = samples.values.first() == Some(&0.0);
+                samples
+                    .firsts
+                    .extend(first.map(|first| if ran_away && began_at_zero { first.min(size) } else { first }));
+            }
+            seen.reaches.iter_mut().zip(reaches).for_each(|(all, reach)| all.push(reach));
         }
         seen.objectives.firsts = std::mem::take(&mut seen.samples[0].firsts);
         if seen.objectives.values.is_empty() {
             seen.objectives.values.clone_from(&seen.objectives.firsts);
         }
-        seen.stiff = problem.solver.method == Method::Implicit || solver.implicit_spans() > PROBES * problem.steps / 2;
+        seen.stiff = problem.solver.method == Method::Implicit || solver.implicit_spans() >= PROBES;
         seen
     }
 }
@@ -157,7 +169,8 @@ struct Rollout<'a, Controls> {
     prober: &'a Prober<'a>,
     solver: &'a mut HeldSolver,
     samples: &'a mut [Samples],
-    has_first: Vec<bool>,
+    /// For each sampled quantity: its first magnitude, and how far it has been from zero.
+    firsts: Vec<(Option<f64>, Movement)>,
     reaches: Vec<Reach>,
     controls: Controls,
     held: Vec<f64>,
@@ -178,11 +191,10 @@ impl<Controls: Iterator<Item = Vec<f64>>> Rollout<'_, Controls> {
         self.sum_of_steps += if step > 0 { terms[0] } else { 0.0 };
         self.objective = self.bundle.values[scheme.states] + self.sum_of_steps + terms[1];
         let may_be_first = step == 0 || step as f64 >= EARLY_FRACTION * problem.steps as f64;
-        for ((samples, has_first), value) in self.samples.iter_mut().zip(&mut self.has_first).zip(values) {
+        for ((samples, (first, movement)), value) in self.samples.iter_mut().zip(&mut self.firsts).zip(values) {
             samples.values.extend(step.is_multiple_of(problem.steps.div_ceil(SAMPLES)).then_some(value));
-            if may_be_first && value.is_normal() && !std::mem::replace(has_first, true) {
-                samples.firsts.push(value.abs());
-            }
+            *first = first.or((may_be_first && value.is_finite() && value.abs() > VANISHED).then_some(value.abs()));
+            movement.add(value, step, problem.steps);
         }
         if !self.reaches.is_empty() {
             self.follow_constraints(step, &time);
@@ -197,17 +209,15 @@ impl<Controls: Iterator<Item = Vec<f64>>> Rollout<'_, Controls> {
             gaps.run(1, [time, states, controls], [&mut values]);
             values
         });
-        let is_doubling = step > 0 && (0..usize::BITS).any(|halvings| problem.steps >> halvings == step);
         for ((reach, now), unmoved) in self.reaches.iter_mut().zip(now).zip(unmoved) {
             reach.slack = if step == 0 { unmoved.abs() } else { reach.slack };
-            reach.moved = reach.moved.max((now - unmoved).abs());
-            reach.doublings.extend(is_doubling.then_some(reach.moved));
+            reach.movement.add(now - unmoved, step, problem.steps);
         }
     }
 }
 
 impl<Controls: Iterator<Item = Vec<f64>>> Dynamics for Rollout<'_, Controls> {
-    type Error = odegym_ode::SolveError;
+    type Error = SolveError;
 
     fn act(&mut self, _: f64, _: bool) -> Result<(), Self::Error> {
         Ok(())

@@ -13,7 +13,7 @@ pub struct SolverSettings {
     pub atol: Option<f64>,
     /// Whether the evaluator must use this solver too.
     pub defines_problem: bool,
-    /// Whether the implicit method took most of the probe rollouts. This only tunes the work; it never chooses the method.
+    /// Whether the implicit method took over in the probe rollouts. This only tunes the work; it never chooses the method.
     pub stiff: bool,
 }
 

@@ -97,10 +97,10 @@ fn a_blow_up_names_the_state_and_the_time() {
 }
 
 #[test]
-fn undefined_values_and_chatter_fail_instead_of_hanging() {
+fn undefined_values_and_endless_oscillation_fail_instead_of_hanging() {
     for (rate, rest, cause) in [
         ("sqrt(1 - t)", "", "`x` is undefined"),
-        ("if(x > 0, -1, 1)", "", "`x` needs too many solver steps"),
+        ("1e7 * cos(1e8 * t)", "", "`x` needs too many solver steps"),
         ("-1", "constraints.path = ['log(x) <= 5', 'x <= 9']", "constraint is undefined"),
     ] {
         let problem = small(
@@ -125,7 +125,7 @@ fn a_violation_between_samples_is_found() {
     let mut simulator = Simulator::new(problem, Accuracy::Evaluation);
     let mut episodes = simulator.start(&[0.0], &[0]);
     (0..2).try_for_each(|_| simulator.advance(&mut episodes, Drive::Given(&[0.0]))).unwrap();
-    assert!((episodes.violation[0] - 0.5).abs() < 1e-5, "{}", episodes.violation[0]);
+    assert!((episodes.violation[0] - 1.0).abs() < 1e-5, "{}", episodes.violation[0]);
 }
 
 #[test]

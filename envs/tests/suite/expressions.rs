@@ -64,13 +64,74 @@ fn precedence_and_spellings() {
 }
 
 #[test]
+fn pasted_formulas_keep_their_meaning() {
+    for (text, expected) in [
+        ("np.exp(x) * math.log(y)", 3f64.exp() * 2f64.ln()),
+        ("x.^2 .* y ./ 4", 4.5),
+        ("exp.(y) - π", 2f64.exp() - std::f64::consts::PI),
+        ("x > 1 and y > 5 or not x == 2", 1.0),
+        ("(x > 1) & (y > 5)", 0.0),
+        ("x > 1 && y > 1 || x < 0", 1.0),
+        ("~(x > 1) + (x ~= y) + !(y > x)", 2.0),
+        ("np.where(x > y, np.maximum(x, 7), 0)", 7.0),
+        ("ifelse(x < y, 0, clamp(x, 0, 1))", 1.0),
+        ("max(x, y, 5, 4) + min(x, y, 1)", 6.0),
+    ] {
+        assert!((value_and_gradient(text, [3.0, 2.0])[0] - expected).abs() < 1e-12, "{text}");
+    }
+}
+
+#[test]
+fn each_function_and_its_derivatives_match_the_standard_library() {
+    type Reference = fn(f64, f64) -> f64;
+    let functions: [(&str, Reference); 17] = [
+        ("sign(x)", |x, _| x.signum()),
+        ("floor(9 * x)", |x, _| (9.0 * x).floor()),
+        ("ceil(9 * x)", |x, _| (9.0 * x).ceil()),
+        ("round(9 * x)", |x, _| (9.0 * x).round()),
+        ("mod(x, y)", |x, y| x.rem_euclid(y) + if y < 0.0 { y } else { 0.0 }),
+        ("asin(x)", |x, _| x.asin()),
+        ("acos(x)", |x, _| x.acos()),
+        ("atan(9 * x)", |x, _| (9.0 * x).atan()),
+        ("atan2(x, y)", f64::atan2),
+        ("sinh(9 * x)", |x, _| (9.0 * x).sinh()),
+        ("sinh(1e-9 * x) * 1e9", |x, _| (1e-9 * x).sinh() * 1e9),
+        ("cosh(9 * x)", |x, _| (9.0 * x).cosh()),
+        ("log10(x^2)", |x, _| (x * x).log10()),
+        ("ln(x^2)", |x, _| (x * x).ln()),
+        ("pow(x^2, y)", |x, y| (x * x).powf(y)),
+        ("clip(x, -0.5, y^2)", |x, y| x.clamp(-0.5, y * y)),
+        ("sigmoid(9 * x)", |x, _| 0.5 + 0.5 * (4.5 * x).tanh()),
+    ];
+    for (text, reference) in functions {
+        for (x, y) in (1..40).map(f64::from).map(|k| (0.97 * k.sin(), (3.3 * k).cos())) {
+            let along = |dx: f64, dy: f64| (reference(x + dx, y + dy) - reference(x - dx, y - dy)) / 2e-7;
+            let expected = [reference(x, y), along(1e-7, 0.0), along(0.0, 1e-7)];
+            for ((ours, expected), tolerance) in
+                value_and_gradient(text, [x, y]).into_iter().zip(expected).zip([1e-13, 1e-6, 1e-6])
+            {
+                assert!((ours - expected).abs() <= tolerance * expected.abs().max(1.0), "{text} at {x}, {y}: {ours}");
+            }
+        }
+    }
+    for text in ["max(log(-x), 0)", "max(0, log(-x))", "min(log(-x), 0)", "min(0, log(-x))"] {
+        assert!(value_and_gradient(text, [1.0; 2])[0].is_nan(), "{text}");
+    }
+}
+
+#[test]
 fn errors_name_the_cause_and_mark_the_place() {
     for (text, cause, marked) in [
         ("2x", "needs `*`", "x"),
         ("0,5 * x", "decimals", ","),
         ("x * (y + 1", "closing", ""),
         ("x + y)", "closes nothing", ")"),
-        ("ln(x)", "`log`", "ln"),
+        ("log2(x)", "log(x) / log(2)", "log2"),
+        ("asinh(x)", "log(x + sqrt(x^2 + 1))", "asinh"),
+        ("sind(x)", "pi / 180", "sind"),
+        ("log(x, y)", "base", "log"),
+        ("min(x, inf)", "infinite", "inf"),
+        ("max(0,5, x)", "decimals", "max"),
         ("tnah(x)", "`tanh`", "tnah"),
         ("x(1 + y)", "needs `*`", "x"),
         ("max(x)", "takes 2", "max"),
@@ -157,10 +218,10 @@ fn more_live_values_than_registers() {
 /// Expressions that are defined everywhere, and of moderate size and slope.
 fn expression() -> impl Strategy<Value = String> {
     #[rustfmt::skip]
-    const FORMS: [&str; 19] = [
+    const FORMS: [&str; 21] = [
         "(A + B)", "(A - B)", "(A * B)", "(A / (2 + B^2))", "(-A)", "abs(A)", "sqrt(1 + A^2)", "exp(tanh(A))", "log(1 + A^2)",
         "sin(A)", "cos(A)", "tan(tanh(A))", "min(A, B)", "max(A, B)", "if(A < 0.3, B, A * B)", "(tanh(A)^3)", "((1 + A^2)^-1.5)",
-        "((1 + A^2)^0.3)", "((2 + sin(A))^cos(B))",
+        "((1 + A^2)^0.3)", "((2 + sin(A))^cos(B))", "atan(A)", "floor(A + 0.3)",
     ];
     let leaf = prop_oneof![
         Just("x".to_string()),
@@ -199,6 +260,15 @@ proptest! {
             let difference = (moved(1e-6) - moved(-1e-6)) / 2e-6;
             prop_assert!((ours - difference).abs() < 1e-6 * (1.0 + ours.abs()), "{ours} and {difference}");
         }
+    }
+
+    #[test]
+    fn intervals_hold_every_value(text in expression(), at in [-2.0..2.0, -2.0..2.0], reach in [0.0..1.0, 0.0..1.0]) {
+        let (expr, symbols) = parse(&text).unwrap();
+        let (value, roots) = (evaluate(&expr, &symbols, at), [expr.clone()]);
+        let range = |symbol: &Expr| [at[usize::from(*symbol == symbols[1])]; 2];
+        let [low, high] = expr::Enclosure::new(&roots).over(|symbol| [range(symbol)[0] - reach[0], range(symbol)[1] + reach[1]]).of(&expr);
+        prop_assert!(!(value < low || value > high), "{value} is not in [{low}, {high}]");
     }
 
     #[test]

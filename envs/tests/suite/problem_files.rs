@@ -44,7 +44,7 @@ fn order_defaults_and_scales() {
     assert_eq!(problem.measurements.keys().collect::<Vec<_>>(), ["z", "a", "t"]);
     assert_eq!((problem.controls[0].max, &problem.starts.ranges), (3.0, &vec![[1.0, 1.0], [0.0, 1.0]]));
     let scales: Vec<f64> = problem.path_constraints.iter().map(|constraint| constraint.scale).collect();
-    assert!(scales[..2] == [0.5, 2.0] && (500.0..3000.0).contains(&scales[2]), "{scales:?}");
+    assert!(scales[..2] == [1.5, 2.0] && (200.0..800.0).contains(&scales[2]), "{scales:?}");
 }
 
 #[test]
@@ -75,7 +75,6 @@ fn mistakes_are_named_with_their_line_and_column() {
         ("u - drag", "u - Drag", "did you mean `drag`", "file:13:30"),
         ("square = \"z^2\"", "square = \"drag\"", "drag -> square -> drag", "file:9:1"),
         ("gain = 3", "gain = \"z\"", "belongs in `definitions`", "file:5:8"),
-        ("gain = 3", "gain = \"(2).^2\"", "`^` without the dot", "file:5:12"),
         ("gain = 3", "gain = \"e^2\"", "write `exp(...)`", "file:5:9"),
         ("gain = 3", "gain = 3\nz = 1", "declared twice", "file:6:1"),
         ("gain = 3", "gain = 3\nt = 1", "is the time", "file:6:1"),
@@ -152,7 +151,7 @@ fn indexed_names_are_written_out() {
         "x[4]' = 40 * (x[3] - 2 * x[4] + u[2]),  x[4](0) = 1",
         "run[4] = x[4] + run[3]",
         "u[2] in [0, 2]",
-        "x[2] <= 2 always, on a scale of 2",
+        "x[2] <= 2 always, to within 0.0015 (on a scale of 1.5)",
         "a policy sees x[2], x[3], run[4]",
     ] {
         assert!(equations.iter().any(|ours| ours == line), "{line} is not in {equations:#?}");
@@ -217,7 +216,7 @@ fn the_builder_makes_the_same_problem_as_a_file() {
     builder.rate(&z, &u - 3.0 * &square).rate(&a, &z).running(&square).path(z.at_least(-0.5));
     let (built, file) = (builder.build().unwrap(), with_override("constraints.path=['z >= -limit']").unwrap());
     assert_eq!((&built.scales.states, built.scales.objective), (&file.scales.states, file.scales.objective));
-    assert_eq!(built.path_constraints[0].scale, 0.5);
+    assert_eq!(built.path_constraints[0].scale, 1.5);
     assert!(builder.rate(&u, 1.0).build().unwrap_err().to_string().contains("`u` is not a state"));
 }
 
@@ -230,7 +229,7 @@ fn the_builder_writes_every_kind_of_term() {
     for line in [
         "maximize the sum over intervals of x\n  plus the final t",
         "x' = u * t,  x(0) = 1",
-        "x == 2 at the end, on a scale of 2",
+        "x == 2 at the end, to within 0.001 (on a scale of 1)",
     ] {
         assert!(equations.iter().any(|ours| ours == line), "{line} is not in {equations:#?}");
     }

@@ -39,7 +39,11 @@ impl Model {
 
     fn held_solver(&self) -> HeldSolver {
         let [time, states, held] = &self.symbols;
-        HeldSolver::new(self.scheme.clone(), &Equations { time: &time[0], states, held, rates: &self.rates, watched: &[] }, true)
+        HeldSolver::new(
+            self.scheme.clone(),
+            &Equations { time: &time[0], states, held, rates: &self.rates, watched: &[] },
+            true,
+        )
     }
 
     fn system<Watcher>(&self, parameters: &[f64], watcher: Watcher) -> Compiled<Watcher> {

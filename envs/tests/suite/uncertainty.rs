@@ -36,7 +36,7 @@ fn observations(problem: &Arc<Problem>, envs: usize, seed: u64, action: f64) -> 
 #[test]
 fn each_source_has_its_mean_spread_and_memory() {
     let seen = observations(&problem(FILE), ENVS, 0, 1.0);
-    assert!(seen[0].row(0).iter().all(|&start| start == 2.0), "a start takes the nominal value");
+    assert!(seen[0].row(0).std(0.0) > 0.8, "a start takes the drawn value");
     for (row, mean, scale, correlation) in
         [(0, 2.5, 0.75_f64.sqrt(), 1.0), (1, 1.0, 0.5, (-0.5_f64).exp()), (2, 1.0, 0.3, 0.0), (3, 5.0, 0.2, 0.0)]
     {

@@ -1,5 +1,6 @@
 //! The agents side by side on each problem.
 
+use odegym_envs::evaluation::Score;
 use odegym_envs::statistics::mean;
 use odegym_symbolic::number::significant;
 
@@ -38,7 +39,7 @@ pub(super) fn comparison(results: &Results) -> Table {
             knows(group),
             actions(group),
             starts(problem, group, Group::episodes),
-            Cell::across_seeds(group, objectives, 0.0),
+            Cell::across_seeds(group, objectives, doubt(group.runs.iter().filter_map(|run| run.outcome.score()))),
             problem.gaps(group).map_or(Cell::default(), |gaps| Cell::across_seeds(group, gaps, GAP_RESOLUTION)),
             Cell::fraction(feasible, group.runs.len()),
             unless_none(failed),
@@ -149,7 +150,7 @@ pub(super) fn perturbed_starts(results: &Results) -> Table {
             problem.name.as_str().into(),
             group.agent.as_str().into(),
             starts(problem, group, count),
-            Cell::across_seeds(group, objectives.collect(), 0.0),
+            Cell::across_seeds(group, objectives.collect(), doubt(scores())),
             gaps.map_or(Cell::default(), gap),
             Cell::fraction(feasible, all),
             Cell::significant(scores().map(|score| score.violation).fold(0.0, f64::max), 2),
@@ -164,4 +165,9 @@ pub(super) fn perturbed_starts(results: &Results) -> Table {
     ];
     let header = ["problem", "agent", "starts", "objective", GAP, "feasible episodes", "worst violation"];
     Table::new("perturbed", "From perturbed starts.", &header, results.groups().filter_map(row).collect(), notes)
+}
+
+/// The size below which some of these scores have no known digits.
+fn doubt<'a>(scores: impl Iterator<Item = &'a Score>) -> f64 {
+    scores.map(Score::doubt).fold(0.0, f64::max)
 }
