@@ -93,7 +93,7 @@ impl Hybrid {
         if settings.method.fixed_step().is_none() {
             hybrid.freeze(consulted, thorough)?;
         }
-        hybrid.problem.allow_resting_at_edges(&mut hybrid.watched_rows);
+        hybrid.problem.allow_resting_at_edges(settings.rtol, &mut hybrid.watched_rows);
         Ok(hybrid)
     }
 

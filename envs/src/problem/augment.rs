@@ -4,7 +4,7 @@ use odegym_symbolic::expr::{Expr, Printer, substitute};
 
 use super::scales::Scale;
 use super::uncertainty::{Distribution, Uncertainty};
-use super::{Problem, State, Variable};
+use super::{Problem, SolverSettings, State, Variable};
 
 impl Problem {
     /// Whether two episodes under one policy can differ.
@@ -42,7 +42,7 @@ impl Problem {
     /// states can rest at the edge of a root's domain.
     pub fn augmented(&self) -> Self {
         let mut augmented = self.with_random_states();
-        augmented.allow_resting_at_edges(&mut []);
+        augmented.allow_resting_at_edges(self.solver.rtol.max(SolverSettings::EVALUATION_RTOL), &mut []);
         augmented
     }
 

@@ -5,8 +5,8 @@ use rustc_hash::FxHashMap;
 
 use super::Problem;
 
-/// No solver lands exactly on the edge. A radicand that passes it by this fraction of its nominal size counts as zero.
-const OVERSHOOT: f64 = 1e-9;
+/// No solver lands exactly on the edge. A radicand that passes it by this many tolerances counts as zero.
+const OVERSHOOT: f64 = 100.0;
 
 fn radicand(node: &Expr) -> Option<&Expr> {
     match (node.op()?, node.operands()) {
@@ -19,8 +19,8 @@ fn radicand(node: &Expr) -> Option<&Expr> {
 }
 
 impl Problem {
-    /// Gives every root in the problem, and in `more`, that allowance. A state that is a radicand is measured with it too.
-    pub(crate) fn allow_resting_at_edges(&mut self, more: &mut [Expr]) {
+    /// Gives every root in the problem, and in `more`, that allowance at the tolerance `rtol`. A state that is a radicand is measured with it too.
+    pub(crate) fn allow_resting_at_edges(&mut self, rtol: f64, more: &mut [Expr]) {
         let all: Vec<Expr> = self.expressions_mut().chain(&mut *more).map(|slot| slot.clone()).collect();
         let bases: Vec<Expr> = operands_first(&all).into_iter().filter_map(radicand).cloned().collect();
         if bases.is_empty() {
@@ -33,7 +33,7 @@ impl Problem {
         let sizes: FxHashMap<&Expr, f64> =
             sized.filter(|(base, _)| degrees[base] > 0.0 && enclosure.of(base)[0] < 0.0).collect();
         let rested = |written: &Expr, base: &Expr| match sizes.get(written) {
-            Some(size) => base.less(-OVERSHOOT * size).choose(base, base.max(0.0)),
+            Some(size) => base.less(-OVERSHOOT * rtol * size).choose(base, base.max(0.0)),
             None => base.clone(),
         };
         let changed = rewrite(&all, |written, node| match (radicand(written), node.op()) {

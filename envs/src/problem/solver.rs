@@ -18,6 +18,9 @@ pub struct SolverSettings {
 }
 
 impl SolverSettings {
+    /// The evaluator's first relative tolerance.
+    pub const EVALUATION_RTOL: f64 = 1e-9;
+
     /// These settings with error control at `rtol`, and the default absolute tolerances.
     pub fn tightened(self, rtol: f64) -> Self {
         let method = if self.method.fixed_step().is_some() { Method::Adaptive } else { self.method };

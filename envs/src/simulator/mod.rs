@@ -22,9 +22,6 @@ pub use episodes::Episodes;
 pub use feedback::{Drive, Feedback, Form, View};
 pub use rollout::Moment;
 
-/// The evaluator's first relative tolerance.
-const EVALUATION_TOLERANCE: f64 = 1e-9;
-
 /// How carefully to simulate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Accuracy {
@@ -88,7 +85,7 @@ impl Simulator {
         let (time, states, controls) = ([problem.time.clone()], problem.state_symbols(), problem.control_symbols());
         let searches_closely = accuracy == Accuracy::Evaluation;
         let tight = searches_closely && !problem.solver.defines_problem;
-        let settings = if tight { problem.solver.tightened(EVALUATION_TOLERANCE) } else { problem.solver };
+        let settings = if tight { problem.solver.tightened(SolverSettings::EVALUATION_RTOL) } else { problem.solver };
         let ending = |objective: Expr, constraints: &[Constraint]| {
             Kernel::new(&[&time, &states, &controls], &[&[objective, watch::worst(constraints).unwrap_or(0.0.into())]])
         };
