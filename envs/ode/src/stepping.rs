@@ -16,6 +16,8 @@ const MIN_STEP_LIMIT: usize = 5_000;
 
 /// A span is handed to the implicit method after this many stiff steps.
 const STIFF_STEPS: usize = 15;
+/// Stiffness is not looked for in the first attempts of a span, which are all that most spans take.
+const QUICK_SPAN: usize = 3;
 /// A step is stiff if it is longer than this many time constants of a mode that decays.
 const STIFF_DECAY: f64 = 0.7;
 
@@ -245,10 +247,6 @@ impl Stepping {
     ) -> Result<(), SolveError> {
         let (batch, shortest) = (bundle.batch_size(), self.scheme.shortest_step());
         let limit = MIN_STEP_LIMIT.max(step_allowance(&self.scheme, span));
-        let may_hand_over = self.scheme.method == Method::Adaptive;
-        let implicit_cost =
-            if may_hand_over { method.implicit_cost(batch).min(limit as f64 / 2.0) } else { f64::INFINITY };
-        let (strictness, boldness) = (bundle.looseness.powi(-2), bundle.looseness.powf(0.2));
         self.aims.clear();
         self.aims.resize(batch, f64::INFINITY);
         self.stiff_steps.clear();
@@ -264,32 +262,20 @@ impl Stepping {
                 break;
             }
             self.evaluations += (method.attempt(&bundle.values, &mut self.candidate) * active) as u64;
-            let (errors, growths) = self.candidate.verdict.split_at_mut(batch);
-            errors.iter_mut().for_each(|error| *error *= strictness);
-            // Unlike `clamp`, this shortens a step whose error is NaN.
-            growths.iter_mut().for_each(|growth| *growth = f64::min(f64::max(*growth * boldness, 0.2), 10.0));
+            if bundle.looseness != 1.0 {
+                let factors = [bundle.looseness.powi(-2), bundle.looseness.powf(0.2)];
+                let rows = self.candidate.verdict.chunks_exact_mut(batch).zip(factors);
+                rows.for_each(|(row, factor)| row.iter_mut().for_each(|value| *value *= factor));
+            }
             self.inspect(method, &bundle.values);
-
-            self.candidate.moved.clear();
-            for member in 0..batch {
-                let (size, growth) = (self.candidate.size[member], self.candidate.verdict[batch + member]);
-                let accepted = size > 0.0 && self.candidate.verdict[member] <= 1.0;
-                if size > 0.0 {
-                    // A step that was only short because the span ended is no reason to slow down.
-                    let wanted = &mut bundle.step_sizes[member];
-                    *wanted = if growth >= 1.0 { wanted.max(size * growth) } else { size * growth };
-                    if *wanted < shortest || attempts >= limit {
-                        let cause = if *wanted < shortest { Cause::BlowUp } else { Cause::StepLimit };
-                        return Err(self.blame(&bundle.values, member, cause));
-                    }
-                    if accepted && span.end - self.candidate.time[member] > implicit_cost * size {
-                        let is_stiff = self.decay_per_step(&bundle.values, member) > STIFF_DECAY;
-                        let count = &mut self.stiff_steps[member];
-                        *count = if is_stiff { *count + 1 } else { count.saturating_sub(2) };
-                    }
-                }
-                self.candidate.size[member] = if accepted { size } else { 0.0 };
-                self.candidate.moved.push(accepted);
+            if let Some(member) =
+                self.judge(&mut bundle.step_sizes, if attempts < limit { shortest } else { f64::INFINITY })
+            {
+                let cause = if bundle.step_sizes[member] < shortest { Cause::BlowUp } else { Cause::StepLimit };
+                return Err(self.blame(&bundle.values, member, cause));
+            }
+            if attempts >= QUICK_SPAN && self.scheme.method == Method::Adaptive {
+                self.count_stiff_steps(&bundle.values, span.end, method.implicit_cost(batch).min(limit as f64 / 2.0));
             }
             if self.candidate.moved.contains(&true) {
                 method.accepted(&self.step(&bundle.values));
@@ -302,14 +288,53 @@ impl Stepping {
 
     /// Sets the size of each member's next attempt, and counts those that have one.
     fn choose_sizes(&mut self, wanted: &[f64], end: f64) -> usize {
-        let Candidate { time, size, .. } = &mut self.candidate;
-        for (member, size) in size.iter_mut().enumerate() {
-            let (left, wanted) = (end - time[member], wanted[member].min(self.scheme.longest_step));
+        let (Candidate { time, size, .. }, longest) = (&mut self.candidate, self.scheme.longest_step);
+        let lesser = |a: f64, b: f64| if a < b { a } else { b };
+        for (((size, time), &wanted), &aim) in size.iter_mut().zip(&*time).zip(wanted).zip(&self.aims) {
+            let (left, wanted) = (end - time, lesser(wanted, longest));
             // Stretching a step a little avoids a sliver at the end.
-            let stretched = if left <= 1.05 * wanted { left } else { wanted };
-            *size = if self.stiff_steps[member] < STIFF_STEPS { stretched.min(self.aims[member]) } else { 0.0 };
+            *size = lesser(if left <= 1.05 * wanted { left } else { wanted }, aim);
         }
         size.iter().filter(|&&size| size > 0.0).count()
+    }
+
+    /// Accepts or rejects each member's attempt, and sets the size that it wants next. Returns a member that wants less than `least`.
+    fn judge(&mut self, wanted: &mut [f64], least: f64) -> Option<usize> {
+        let Candidate { size, verdict, moved, .. } = &mut self.candidate;
+        let (errors, growths) = verdict.split_at(size.len());
+        for ((wanted, &size), &growth) in wanted.iter_mut().zip(&*size).zip(growths) {
+            // Unlike `clamp`, this shortens a step whose error is NaN.
+            let next = size
+                * if growth > 10.0 {
+                    10.0
+                } else if growth > 0.2 {
+                    growth
+                } else {
+                    0.2
+                };
+            // A step that was only short because the span ended is no reason to slow down.
+            *wanted = if size == 0.0 || (growth >= 1.0 && *wanted > next) { *wanted } else { next };
+        }
+        let stuck = size.iter().zip(&*wanted).position(|(&size, &wanted)| size > 0.0 && wanted < least);
+        size.iter_mut().zip(errors).for_each(|(size, &error)| *size = if error <= 1.0 { *size } else { 0.0 });
+        moved.clear();
+        moved.extend(size.iter().map(|&size| size > 0.0));
+        stuck
+    }
+
+    /// Stops each member whose steps have long been stiff, if it has more than `worthwhile` of them before the `end`.
+    fn count_stiff_steps(&mut self, start: &[f64], end: f64, worthwhile: f64) {
+        for member in 0..self.aims.len() {
+            let size = self.candidate.size[member];
+            if size > 0.0 && end - self.candidate.time[member] > worthwhile * size {
+                let is_stiff = self.decay_per_step(start, member) > STIFF_DECAY;
+                let count = &mut self.stiff_steps[member];
+                *count = if is_stiff { *count + 1 } else { count.saturating_sub(2) };
+            }
+            if self.stiff_steps[member] >= STIFF_STEPS {
+                self.aims[member] = 0.0;
+            }
+        }
     }
 
     /// Rejects each accurate step that passes a switch or could hide a feature, and aims the next attempt.

@@ -30,20 +30,20 @@ pub(super) fn watched(problem: &Problem, roots: &[Expr], moving: &[Expr], thorou
     let is_switch = |node: &&Expr| node.op().is_some_and(|op| op.steps() || matches!(op, Op::Min | Op::Max));
     let hidden: FxHashSet<&Expr> =
         operands_first(operands_first(roots).into_iter().filter(is_switch)).into_iter().collect();
-    let (mut kinks, mut exponents, mut distances, mut waves) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let ([mut kinks, mut divisors, mut exponents], mut distances, mut waves) =
+        (<[Vec<Expr>; 3]>::default(), Vec::new(), Vec::new());
     for node in operands_first(roots).into_iter().filter(|node| node.operands().iter().any(moves)) {
         match (node.op(), node.operands()) {
             (Some(Op::Min | Op::Max), [a, b]) if untimed.contains(node) => kinks.push(a - b),
             (Some(Op::Abs), [a]) if untimed.contains(node) => kinks.push(a.clone()),
-            (Some(Op::Tan), [a]) if thorough => kinks.push(a.cos()),
+            (Some(Op::Tan), [a]) if thorough => divisors.push(a.cos()),
             (Some(Op::Exp | Op::Tanh), [a]) => exponents.push(a.clone()),
             (Some(Op::Power), [base, a]) if !moves(base) => exponents.push(a * base.log()),
             (Some(Op::Sqrt), [a]) if thorough && in_limits.contains(node) && degrees[a] >= 2.0 => {
                 distances.push((a, degrees[a]))
             }
             (Some(Op::Divide), [_, a]) | (Some(Op::Power), [a, _]) if moves(a) && is_reciprocal(node) => {
-                // A step that ends beside a pole cannot overlook it.
-                kinks.extend(thorough.then(|| a.clone()));
+                divisors.extend(thorough.then(|| a.clone()));
                 let degree = if node.op() == Some(Op::Power) { degrees[node] } else { degrees[a] };
                 distances.extend(
                     (degree >= if thorough || hidden.contains(node) { 2.0 } else { 3.0 }).then_some((a, degrees[a])),
@@ -56,6 +56,11 @@ pub(super) fn watched(problem: &Problem, roots: &[Expr], moving: &[Expr], thorou
             _ => {}
         }
     }
+    // A step that ends beside a pole cannot overlook it. `K + x` has none to expect, where `x` has been positive.
+    let signs = problem.ranges(|scale| [if scale.centre > 0.0 { 0.0 } else { f64::NEG_INFINITY }, f64::INFINITY]);
+    let mut enclosure = Enclosure::new(&divisors);
+    let bounds = enclosure.over(|symbol| signs[symbol]);
+    kinks.extend(divisors.iter().filter(|divisor| bounds.of(divisor)[0] <= 0.0).cloned());
     if !thorough {
         let (all, probed) =
             (exponents.clone(), problem.ranges(|scale| [-2.0, 2.0].map(|far| scale.centre + far * scale.width)));
