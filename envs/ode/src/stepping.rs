@@ -287,6 +287,7 @@ impl Stepping {
     }
 
     /// Sets the size of each member's next attempt, and counts those that have one.
+    #[inline(always)]
     fn choose_sizes(&mut self, wanted: &[f64], end: f64) -> usize {
         let (Candidate { time, size, .. }, longest) = (&mut self.candidate, self.scheme.longest_step);
         let lesser = |a: f64, b: f64| if a < b { a } else { b };
@@ -299,6 +300,7 @@ impl Stepping {
     }
 
     /// Accepts or rejects each member's attempt, and sets the size that it wants next. Returns a member that wants less than `least`.
+    #[inline(always)]
     fn judge(&mut self, wanted: &mut [f64], least: f64) -> Option<usize> {
         let Candidate { size, verdict, moved, .. } = &mut self.candidate;
         let (errors, growths) = verdict.split_at(size.len());

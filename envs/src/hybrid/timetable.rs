@@ -98,6 +98,7 @@ pub(super) fn on_clock(problem: &Problem, roots: &[Expr], clock: &Expr) -> Optio
 }
 
 /// `span`, cut at those of the ordered `times` that lie inside it by more than rounding.
+#[inline]
 pub fn pieces(span: Range<f64>, times: &[f64], horizon: f64) -> impl Iterator<Item = Range<f64>> {
     let later = &times[times.partition_point(|&time| time <= span.start + SAME_TIME * horizon)..];
     let inside = later.iter().copied().take_while(move |&time| time < span.end - SAME_TIME * horizon);

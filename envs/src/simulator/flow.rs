@@ -95,6 +95,7 @@ impl Flow {
     }
 
     /// Takes `episodes` across `span`. A flow that consults a controller needs its `feedback`.
+    #[inline]
     pub fn advance(
         &mut self,
         episodes: &mut Episodes,
@@ -135,6 +136,7 @@ impl Flow {
     }
 
     /// The term that has a pole where a solve has failed, if one has.
+    #[cold]
     fn pole(&self, episodes: &Episodes, SolveError { member, time, cause, .. }: SolveError) -> Option<String> {
         let (problem, roots, moving) = (&self.hybrid.problem, &self.hybrid.unfrozen, self.hybrid.problem.symbols());
         let (degrees, at) = (degrees(roots, &moving), |rows| of_member(rows, member, episodes.batch_size()));
