@@ -81,6 +81,17 @@ fn pulses_of_any_shape_place_and_width_are_counted() {
 }
 
 #[test]
+fn a_substrate_is_not_used_past_zero() {
+    for half_saturation in ["1e-3", "1e-4", "1e-5", "1e-6", "3e-8", "1e-8"] {
+        for uptake in ["s / (K + s)", "s^2 / (K^2 + s^2)"].map(|uptake| uptake.replace('K', half_saturation)) {
+            let states = format!("x = 0.1: 0.5 * {uptake} * x; s = 50: 0.01 * u - {uptake} * x");
+            let problem = plant(24.0, 10, &states, "final = 'x + s'", "");
+            assert_scores(&problem, "0", 25.1);
+        }
+    }
+}
+
+#[test]
 fn repeated_doses_all_arrive() {
     for (rate, total) in [
         ("if(cos(2 * pi * (t - 8) / 24) > cos(pi * 0.25 / 24), 400, 0)", 3000.0),
@@ -99,10 +110,12 @@ fn repeated_doses_all_arrive() {
 fn a_state_returns_from_a_dip_of_any_depth() {
     let mut generator = Stream::Probe.generator(&[15]);
     for _ in 0..20 {
-        let (decades, start) = (generator.random_range(5.0..45.0), 10f64.powf(generator.random_range(-9.0..9.0)));
+        let (decades, start) = (generator.random_range(5.0..150.0), 10f64.powf(generator.random_range(-9.0..9.0)));
         let (rate, steps) = (decades * 10f64.ln() / 20.0, generator.random_range(1..30));
         let growth = format!("x = {start:?}: {rate:?} * (1 - 2 * u) * x");
-        assert_scores(&plant(40.0, steps, &growth, FINAL, ""), "t < 20", start);
+        if decades < 70.0 {
+            assert_scores(&plant(40.0, steps, &growth, FINAL, ""), "t < 20", start);
+        }
         // With a source, even one that is shut, the equation no longer shows that the state can dip.
         let fed = plant(40.0, steps, &format!("x = {start:?}: {rate:?} * sign(t - 20) * x + {start:?} * u"), FINAL, "");
         assert!((score(&fed, "0").objective / start - 1.0).abs() < 1e-6, "{decades} decades in {steps} steps");
@@ -132,6 +145,10 @@ fn states_stick_slide_and_rest_at_edges() {
             1.0,
         ),
         (9.0, "x = 0: 2.5 - floor(x) + u", FINAL, 3.0),
+        // Stuck to a belt from the start, until the spring is as strong as the friction at t = 2.
+        (3.0, "x = 0: v; v = 0.5: u - x - sign(v - 0.5)", FINAL, 1.0 + 0.5 * 1f64.sin()),
+        (30.0, "x = 8.5: v; v = 0: u - x - 1.0 * v / abs(v)", FINAL, 0.5),
+        (10.0, "x = 0: tanh(1e8 * (3.3 - x)) + u", FINAL, 3.3),
         (3.0, "x = 1: u - sqrt(x)", "running = 'x'", 2.0 / 3.0),
         (3.0, "x = 1: u - if(x > 0, x^0.5, 0)", "running = 'x'", 2.0 / 3.0),
         (2.0, "x = 1: u - (x > 0); y = 0: 0", "running = 'x + (y > 0) + 2 * (y >= 0)'", 4.5),
@@ -212,6 +229,14 @@ fn brief_and_narrow_limits_are_broken() {
     ] {
         let problem = plant(100.0, 20, "s = 0: 10; x = 1: 0.01 * u", FINAL, &format!("constraints.path = ['{limit}']"));
         assert!(score(&problem, "0").violation > 0.1, "{limit}");
+    }
+}
+
+#[test]
+fn a_small_target_far_from_the_start_must_be_hit() {
+    for target in ["x <= 1e-6", "abs(x) <= 1e-6", "x^2 <= 1e-12"] {
+        let problem = plant(10.0, 10, "x = 1: 2 * (u^2 - x)", FINAL, &format!("constraints.final = ['{target}']"));
+        assert!(score(&problem, "0").feasible && !score(&problem, "0.002").feasible, "{target}");
     }
 }
 

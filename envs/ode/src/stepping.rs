@@ -18,6 +18,8 @@ const MIN_STEP_LIMIT: usize = 5_000;
 const STIFF_STEPS: usize = 15;
 /// Stiffness is not looked for in the first attempts of a span, which are all that most spans take.
 const QUICK_SPAN: usize = 3;
+/// After this many, steps that could not finish the span count as stiff. A steep, bounded rate hides its stiffness.
+const PATIENCE: usize = 1_000;
 /// A step is stiff if it is longer than this many time constants of a mode that decays.
 const STIFF_DECAY: f64 = 0.7;
 
@@ -275,7 +277,9 @@ impl Stepping {
                 return Err(self.blame(&bundle.values, member, cause));
             }
             if attempts >= QUICK_SPAN && self.scheme.method == Method::Adaptive {
-                self.count_stiff_steps(&bundle.values, span.end, method.implicit_cost(batch).min(limit as f64 / 2.0));
+                let worthwhile = method.implicit_cost(batch).min(limit as f64 / 2.0);
+                let hopeless = if attempts < PATIENCE { f64::INFINITY } else { limit as f64 };
+                self.count_stiff_steps(&bundle.values, span.end, worthwhile, hopeless);
             }
             if self.candidate.moved.contains(&true) {
                 method.accepted(&self.step(&bundle.values));
@@ -325,11 +329,12 @@ impl Stepping {
     }
 
     /// Stops each member whose steps have long been stiff, if it has more than `worthwhile` of them before the `end`.
-    fn count_stiff_steps(&mut self, start: &[f64], end: f64, worthwhile: f64) {
+    /// With a `hopeless` number of them, any step counts as stiff.
+    fn count_stiff_steps(&mut self, start: &[f64], end: f64, worthwhile: f64, hopeless: f64) {
         for member in 0..self.aims.len() {
-            let size = self.candidate.size[member];
-            if size > 0.0 && end - self.candidate.time[member] > worthwhile * size {
-                let is_stiff = self.decay_per_step(start, member) > STIFF_DECAY;
+            let (size, left) = (self.candidate.size[member], end - self.candidate.time[member]);
+            if size > 0.0 && left > worthwhile * size {
+                let is_stiff = left > hopeless * size || self.decay_per_step(start, member) > STIFF_DECAY;
                 let count = &mut self.stiff_steps[member];
                 *count = if is_stiff { *count + 1 } else { count.saturating_sub(2) };
             }

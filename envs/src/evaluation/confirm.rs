@@ -10,8 +10,8 @@ use crate::simulator::{Drive, Episodes, Feedback, Moment, SimulationError, Simul
 pub(super) const AGREEMENT: f64 = 1e-6;
 /// ... and their violations by at most this, which is a hundredth of the allowance.
 const VIOLATION_AGREEMENT: f64 = 1e-5;
-/// Solves that differ by more than this fraction are not converging, and may be close by chance.
-const ERRATIC: f64 = 1e-4;
+/// Solves that do not agree may be this many times closer than their error, by chance.
+const LUCK: f64 = 10.0;
 /// A state that has fallen to this fraction of its nominal size is near its absolute tolerance.
 const DIP: f64 = 1e-7;
 /// A further solve is given up at this many times the first one's evaluations, beyond a small allowance.
@@ -106,8 +106,8 @@ impl Solves {
                 return;
             };
             let (next, difference) = (next[0], (next[0].objective - outcome.objective).abs());
-            let earlier = outcome.error.filter(|_| difference > ERRATIC * next.objective.abs());
             agreed = next.agrees_with(outcome);
+            let earlier = outcome.error.filter(|_| !agreed).map(|earlier| earlier.min(LUCK * difference));
             *outcome = Outcome { error: Some(difference.max(earlier.unwrap_or(0.0))), ..next };
         }
     }
@@ -144,13 +144,13 @@ impl Solves {
     }
 }
 
-/// Whether a state whose tolerance is absolute has fallen far below both its nominal size and its own peak so far.
+/// Whether a state has fallen near its absolute tolerance, from a peak far above that.
 fn has_dipped(problem: &Problem, episodes: &Episodes, member: usize, peaks: &mut [f64]) -> bool {
     let (batch, states) = (episodes.batch_size(), problem.states.iter().zip(&problem.scales.states));
     let values = of_member(episodes.states(), member, batch).zip(peaks[member..].iter_mut().step_by(batch));
     values.zip(states).any(|((value, peak), (state, scale))| {
         *peak = peak.max(value.abs());
-        !(state.positive || state.can_regrow) && value != 0.0 && value.abs() < DIP * peak.min(scale.nominal)
+        value != 0.0 && value.abs() < DIP * state.floor() * peak.min(scale.nominal)
     })
 }
 

@@ -59,6 +59,8 @@ pub struct Hybrid {
     times: Vec<f64>,
     /// The clock's row.
     clock: Option<usize>,
+    /// A factor on each state's absolute tolerance.
+    tightening: Vec<f64>,
     /// What the solver watches.
     pub watched: Watched,
     /// The expression of each of those rows.
@@ -87,9 +89,18 @@ impl Hybrid {
         }
         let consulted = matches!(acting, Acting::Consulted);
         let unfrozen: Vec<Expr> = flowing(&mut problem, consulted).map(|slot| slot.clone()).collect();
-        let (times, clock, watched, watched_rows, watches_controls) = Default::default();
-        let mut hybrid =
-            Self { given: given.clone(), problem, unfrozen, times, clock, watched, watched_rows, watches_controls };
+        let (times, clock, tightening, watched, watched_rows, watches_controls) = Default::default();
+        let mut hybrid = Self {
+            given: given.clone(),
+            problem,
+            unfrozen,
+            times,
+            clock,
+            tightening,
+            watched,
+            watched_rows,
+            watches_controls,
+        };
         if settings.method.fixed_step().is_none() {
             hybrid.freeze(consulted, thorough)?;
         }
@@ -98,7 +109,7 @@ impl Hybrid {
     }
 
     fn freeze(&mut self, consulted: bool, thorough: bool) -> Result<(), TooManySwitches> {
-        let (problem, mut roots) = (&mut self.problem, merge_equal(&self.unfrozen));
+        let (problem, mut roots) = (&mut self.problem, modes::with_signs(&merge_equal(&self.unfrozen)));
         self.times = switch_times(problem, &roots)?;
         let clock = Expr::symbol("clock");
         if let Some(clocked) = timetable::on_clock(problem, &roots, &clock) {
@@ -111,7 +122,9 @@ impl Hybrid {
         modes.iter().for_each(|mode| problem.add_constant_state(mode.symbol.clone(), 0.0));
 
         store(problem, consulted, &frozen);
-        let [kinks, gauges] = features::watched(problem, &frozen, &moving, thorough);
+        let features::Features { kinks, gauges, tightening } = features::find(problem, &frozen, &moving, thorough);
+        self.tightening =
+            problem.state_symbols().iter().map(|state| tightening.get(state).copied().unwrap_or(1.0)).collect();
         let modes::Flow { roots, margins, proposals } = modes::flow(problem, &frozen, &modes, &controls);
         self.watched = Watched { modes: modes.len(), kinks: kinks.len(), gauges: gauges.len() };
         self.watched_rows = [margins, kinks, gauges, proposals].concat();
@@ -127,7 +140,9 @@ impl Hybrid {
 
     /// The scheme for the states followed by integrals of the given typical sizes.
     pub fn scheme(&self, settings: SolverSettings, integrals: &[f64]) -> Scheme {
-        Scheme { watched: self.watched, ..self.problem.scheme(settings, integrals) }
+        let mut scheme = Scheme { watched: self.watched, ..self.problem.scheme(settings, integrals) };
+        scheme.absolute.iter_mut().zip(&self.tightening).for_each(|(absolute, factor)| *absolute *= factor);
+        scheme
     }
 
     /// Compiles `rates`, which begin with those of the states, for held controls.

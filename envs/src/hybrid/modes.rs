@@ -48,6 +48,35 @@ impl Mode {
     fn or_on_edge(&self, frozen: Expr, written: impl Into<Expr>) -> Expr {
         (self.function.equals(self.edge()) * &self.crisp).choose(written, frozen)
     }
+
+    /// 1 where the function rests exactly on the edge, and its `drift` leads there from both sides. It may never pass that.
+    fn is_trapped(&self, drift: &Expr) -> Expr {
+        let [below, above] = [-0.5, 0.5]
+            .map(|side| substitute(from_ref(drift), from_ref(&self.symbol), &[self.edge() + side]).remove(0));
+        self.function.equals(self.edge()) * below.at_least(0.0) * above.at_most(0.0) * above.less(below)
+    }
+}
+
+/// `roots` with `x / abs(x)` written as the sign that it means, also where `x` is one of a few factors.
+pub(super) fn with_signs(roots: &[Expr]) -> Vec<Expr> {
+    fn signed(product: &Expr, factor: &Expr, depth: usize) -> Option<Expr> {
+        if product == factor {
+            return Some(factor.sign());
+        }
+        let (op, mut operands) = (product.op().filter(|_| depth > 0)?, product.operands().to_vec());
+        let places = match op {
+            Op::Multiply => 2,
+            Op::Negate | Op::Divide => 1,
+            _ => 0,
+        };
+        let (place, new) = (0..places).find_map(|place| Some((place, signed(&operands[place], factor, depth - 1)?)))?;
+        operands[place] = new;
+        Some(Expr::apply(op, operands))
+    }
+    rewrite(roots, |_, node| match (node.op(), node.operands()) {
+        (Some(Op::Divide), [top, by]) if by.op() == Some(Op::Abs) => signed(top, &by.operands()[0], 4).unwrap_or(node),
+        _ => node,
+    })
 }
 
 /// `roots` with each jump in the `moving` symbols replaced by a function of its mode.
@@ -137,7 +166,8 @@ pub(super) fn flow(problem: &Problem, frozen: &[Expr], modes: &[Mode], unforesee
         let between = fraction.min(1.0 - fraction) + HYSTERESIS;
         let sliding = (effect.less(0.0) * between.equals(&between)).choose(between.min(1.0 - gap / band), -1.0);
         // A mode that leaves its cell first tries to slide. If it cannot, its margin is negative at once.
-        flow.margins.push(crisp.choose(inside, sliding));
+        let trapped = mode.is_trapped(&drifts[index]);
+        flow.margins.push(crisp.choose(trapped.choose(-1.0, inside), sliding));
         flow.proposals.push(crisp.choose(edge_passed, true_cell));
     }
     flow

@@ -3,7 +3,7 @@
 
 use std::slice::from_ref;
 
-use odegym_symbolic::expr::{Enclosure, Expr};
+use odegym_symbolic::expr::{Enclosure, Expr, substitute};
 
 use super::scales::Movement;
 use super::{Constraint, Problem};
@@ -12,36 +12,52 @@ use crate::statistics::{order_statistic, sorted};
 /// A distance below this fraction of the terms' size is rounding.
 const ROUNDING: f64 = 1e-12;
 
-/// What one probe has shown of a constraint.
+/// What one probe has shown of a constraint's excess.
 #[derive(Clone, Default)]
 pub(super) struct Reach {
-    /// Its distance from the limit, had nothing moved from the start.
-    pub slack: f64,
+    /// Its value at the start; for a final constraint, had nothing moved from there.
+    pub first: f64,
+    /// Its value at the horizon, if the probe came so far.
+    pub last: f64,
     /// How far the states and the controls have moved it.
     pub movement: Movement,
 }
 
-/// A scale for each constraint, the path ones first: the lesser of its distance from the limit at the start, and the most by
-/// which any state could break it. If it starts on the limit, or the limit moves in time, that is at most how far the probes
-/// move it. The `rough` probes' error depends on where a zero lies, so `precise` ones are run for that.
+/// The excess of each constraint in its own units, the path ones first.
+pub(super) fn excesses(problem: &Problem) -> Vec<Expr> {
+    let unscaled = |limit: &Constraint| Constraint { scale: 1.0, ..limit.clone() }.excess();
+    let finals: Vec<Expr> = problem.final_constraints.iter().map(unscaled).collect();
+    let finals = substitute(&finals, from_ref(&problem.time), &[problem.horizon.into()]);
+    problem.path_constraints.iter().map(unscaled).chain(finals).collect()
+}
+
+/// A scale for each constraint: the least of its distances that is neither zero nor infinite. The `rough` probes' error
+/// depends on where a zero lies, so `precise` ones are run for any distance that needs a solve.
 pub(super) fn scales(problem: &Problem, rough: &[Vec<Reach>], precise: impl FnOnce() -> Vec<Vec<Reach>>) -> Vec<f64> {
-    let constraints = || problem.path_constraints.iter().chain(&problem.final_constraints);
-    let violations: Vec<Expr> =
-        constraints().map(|limit| Constraint { scale: 1.0, ..limit.clone() }.violation()).collect();
-    let (sizes, anywhere) =
-        (problem.nominal_magnitudes(&violations), problem.ranges(|_| [f64::NEG_INFINITY, f64::INFINITY]));
-    let (mut enclosure, precise) = (Enclosure::new(&violations), std::cell::LazyCell::new(precise));
+    let excesses = excesses(problem);
+    let (sizes, mut anywhere) =
+        (problem.nominal_magnitudes(&excesses), problem.ranges(|_| [f64::NEG_INFINITY, f64::INFINITY]));
+    let positive = problem.states.iter().filter(|state| state.positive);
+    anywhere.extend(positive.map(|state| (state.variable.symbol.clone(), [0.0, f64::INFINITY])));
+    let (mut enclosure, precise) = (Enclosure::new(&excesses), std::cell::LazyCell::new(precise));
     let bounds = enclosure.over(|symbol| anywhere[symbol]);
-    let scale = |index: usize| {
-        let typical = |distances: Vec<f64>, fraction: f64| {
+    let scale = |index: usize, limit: &Constraint| {
+        let typical = |probes: &[Reach], distance: fn(&Reach) -> f64, fraction: f64| {
             let counts = |distance: &f64| distance.is_finite() && *distance > ROUNDING * sizes[index];
-            order_statistic(&sorted(distances.into_iter().filter(counts)), fraction)
+            order_statistic(&sorted(probes.iter().map(distance).filter(counts)), fraction)
         };
-        let slack = typical(rough[index].iter().map(|probe| probe.slack).collect(), 0.5);
-        let movement = (slack.is_none() || violations[index].depends_on(from_ref(&problem.time)))
-            .then(|| typical(precise[index].iter().map(|probe| probe.movement.without_runaway().0).collect(), 0.75));
-        let worst = typical(vec![bounds.of(&violations[index])[1]], 0.5);
-        [slack, movement.flatten(), worst].into_iter().flatten().reduce(f64::min).unwrap_or(1.0)
+        let from_start = typical(&rough[index], |probe| probe.first.abs(), 0.5);
+        let movement = (from_start.is_none() || excesses[index].depends_on(from_ref(&problem.time)))
+            .then(|| typical(&precise[index], |probe| probe.movement.without_runaway().0, 0.75));
+        // A target that is far from the start may leave little room, as a purity does.
+        let is_target = index >= problem.path_constraints.len() && !limit.is_equality();
+        let room =
+            (is_target && rough[index][0].first > 0.0).then(|| typical(&precise[index], |probe| -probe.last, 0.99));
+        let [lowest, highest] = bounds.of(&excesses[index]);
+        let extremes = [-lowest, highest].into_iter().filter(|&distance| distance > 0.0);
+        let distances = [from_start, movement.flatten(), room.flatten()].into_iter().flatten().chain(extremes);
+        distances.filter(|distance| distance.is_finite()).reduce(f64::min).unwrap_or(1.0)
     };
-    constraints().enumerate().map(|(index, limit)| if limit.scale > 0.0 { limit.scale } else { scale(index) }).collect()
+    let constraints = problem.path_constraints.iter().chain(&problem.final_constraints).enumerate();
+    constraints.map(|(index, limit)| if limit.scale > 0.0 { limit.scale } else { scale(index, limit) }).collect()
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use odegym_ode::{Bundle, HeldSolver, Method, Scheme, SolveError};
-use odegym_symbolic::expr::{Expr, substitute};
+use odegym_symbolic::expr::Expr;
 use odegym_symbolic::kernel::Kernel;
 
 use super::limit_scale::{self, Reach};
@@ -72,8 +72,8 @@ struct Prober<'a> {
     solver: HeldSolver,
     /// (time, states, controls) to the sampled quantities, and to the objective's terms at an interval's end.
     observe: Kernel,
-    /// (time, states, controls) to the difference between each constraint's sides.
-    gaps: Kernel,
+    /// (time, states, controls) to each constraint's excess.
+    excesses: Kernel,
 }
 
 impl<'a> Prober<'a> {
@@ -85,10 +85,6 @@ impl<'a> Prober<'a> {
         let unchanging = running.abs() * plain.horizon + per_step.abs() * plain.steps as f64 + terminal.abs();
         let sampled: Vec<Expr> =
             [&unchanging].into_iter().chain(&states).chain(plain.measurements.values()).cloned().collect();
-        let gaps = plain.path_constraints.iter().map(|limit| &limit.left - &limit.right);
-        let at_horizon = |gap| substitute(&[gap], &time, &[plain.horizon.into()]).remove(0);
-        let gaps: Vec<Expr> =
-            gaps.chain(plain.final_constraints.iter().map(|limit| at_horizon(&limit.left - &limit.right))).collect();
 
         let rates = [hybrid.problem.rates(), vec![hybrid.problem.objective.running.clone()]].concat();
         let settings = SolverSettings { rtol: 1e-8, atol: None, ..problem.solver };
@@ -107,7 +103,7 @@ impl<'a> Prober<'a> {
         Ok(Self {
             solver: hybrid.held_solver(scheme.clone(), &rates, false).with_implicit_tolerances(implicit),
             observe: Kernel::new(&[&time, &states, &controls], &[&sampled, &[per_step.clone(), terminal.clone()]]),
-            gaps: Kernel::new(&[&time, &states, &controls], &[&gaps]),
+            excesses: Kernel::new(&[&time, &states, &controls], &[&limit_scale::excesses(&plain)]),
             problem,
             hybrid,
             scheme,
@@ -202,15 +198,16 @@ impl<Controls: Iterator<Item = Vec<f64>>> Rollout<'_, Controls> {
     }
 
     fn follow_constraints(&mut self, step: usize, time: &[f64]) {
-        let Prober { problem, gaps, .. } = self.prober;
+        let Prober { problem, excesses, .. } = self.prober;
         let midway: Vec<f64> = problem.controls.iter().map(|control| control.at_fraction(0.5)).collect();
         let [now, unmoved] = [(&self.bundle.values, &self.held), (&self.start, &midway)].map(|(states, controls)| {
             let mut values = vec![0.0; self.reaches.len()];
-            gaps.run(1, [time, states, controls], [&mut values]);
+            excesses.run(1, [time, states, controls], [&mut values]);
             values
         });
         for ((reach, now), unmoved) in self.reaches.iter_mut().zip(now).zip(unmoved) {
-            reach.slack = if step == 0 { unmoved.abs() } else { reach.slack };
+            reach.first = if step == 0 { unmoved } else { reach.first };
+            reach.last = if step == problem.steps { now } else { f64::NAN };
             reach.movement.add(now - unmoved, step, problem.steps);
         }
     }

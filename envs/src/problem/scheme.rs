@@ -5,8 +5,8 @@ use std::slice::from_ref;
 use odegym_ode::Scheme;
 use odegym_symbolic::expr::Enclosure;
 
-use super::Problem;
 use super::solver::SolverSettings;
+use super::{Problem, State};
 
 /// A state that matters however small it is keeps its relative accuracy down to this fraction of its absolute tolerance.
 const FLOOR: f64 = 1e-80;
@@ -16,13 +16,20 @@ const VANISHING_RATE: f64 = 1e-45;
 /// Along a longer chain of states that feed each other, no such states are looked for.
 const LONGEST_CHAIN: usize = 50;
 
+impl State {
+    /// The factor on its absolute tolerance.
+    pub(crate) fn floor(&self) -> f64 {
+        if self.positive || self.can_regrow { FLOOR } else { 1.0 }
+    }
+}
+
 impl Problem {
     /// The scheme for the states followed by integrals of the given typical sizes.
     pub fn scheme(&self, solver: SolverSettings, integrals: &[f64]) -> Scheme {
         let nominal = self.scales.states.iter().map(|scale| scale.nominal).chain(integrals.iter().copied()).collect();
         let mut scheme = Scheme::new(solver.method, solver.rtol, nominal, self.states.len(), self.horizon);
         for (absolute, state) in scheme.absolute.iter_mut().zip(&self.states) {
-            *absolute = solver.atol.unwrap_or(*absolute) * if state.positive || state.can_regrow { FLOOR } else { 1.0 };
+            *absolute = solver.atol.unwrap_or(*absolute) * state.floor();
         }
         scheme
     }

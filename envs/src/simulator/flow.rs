@@ -18,8 +18,8 @@ use crate::problem::{Constraint, Problem};
 
 /// The evaluator takes at least this many steps under a controller that it cannot see into.
 const OPAQUE_STEPS: f64 = 1500.0;
-/// The factor on the states' absolute tolerances where the evaluator follows them through any dip.
-const DEEP: f64 = 1e-100;
+/// The states' absolute tolerance where the evaluator follows them through any dip.
+const DEEP: f64 = 1e-290;
 /// A solve that fails with a denominator below this fraction of its nominal size has met a pole.
 const POLE: f64 = 1e-6;
 
@@ -74,7 +74,7 @@ impl Flow {
             }
         }
         if care.deep {
-            scheme.absolute[..problem.states.len()].iter_mut().for_each(|absolute| *absolute *= DEEP);
+            scheme.absolute[..problem.states.len()].fill(DEEP);
         }
         let stepper = if let Purpose::Consulted { .. } = purpose {
             let (time, states, controls) = ([problem.time.clone()], problem.state_symbols(), problem.control_symbols());

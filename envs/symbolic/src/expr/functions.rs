@@ -63,7 +63,7 @@ pub(super) const EQUIVALENTS: &[(&[&str], &str)] = &[
     (&["deg2rad", "radians"], "x * pi / 180"), (&["rad2deg", "degrees"], "x * 180 / pi"),
     (&["square", "abs2"], "x^2"), (&["cbrt"], "sign(x) * abs(x)^(1/3)"), (&["hypot"], "sqrt(x^2 + y^2)"),
     (&["fix", "trunc"], "sign(x) * floor(abs(x))"), (&["rem", "fmod"], "sign(x) * mod(abs(x), abs(y))"),
-    (&["heaviside"], "(1 + sign(x)) / 2"), (&["relu"], "max(x, 0)"), (&["sgn"], "sign(x)"), (&["expit"], "sigmoid(x)"),
+    (&["heaviside"], "if(x == 0, at_zero, x > 0)"), (&["relu"], "max(x, 0)"), (&["sgn"], "sign(x)"), (&["expit"], "sigmoid(x)"),
 ];
 
 impl Expr {

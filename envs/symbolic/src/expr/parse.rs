@@ -107,6 +107,7 @@ impl Parser<'_> {
 
     /// Passes `wanted`, which follows a complete expression.
     pub fn expect(&mut self, wanted: Token) -> Parsed<()> {
+        let follows_number = matches!(self.tokens[self.position.saturating_sub(1)].0, Token::Number(_));
         let message = match self.tokens[self.position].0 {
             found if found == wanted => {
                 self.position += 1;
@@ -123,6 +124,15 @@ impl Parser<'_> {
             }
             Token::Sign(")") => "this `)` closes nothing",
             Token::Sign(",") => "unexpected comma; decimals are written with a point, as in `0.5`",
+            Token::Name("d" | "f" | "D") if follows_number => {
+                "a power of ten is written with `e`, as in `1e-3`; a product needs `*`"
+            }
+            _ if follows_number
+                && self.position >= 2
+                && matches!(self.tokens[self.position - 2].0, Token::Sign("/" | "^")) =>
+            {
+                "a product needs `*`, and brackets if it belongs together: Julia's `1/2x` is `1 / (2 * x)`"
+            }
             _ => "an operator is missing before this; a product needs `*`, as in `2 * x`",
         };
         Err(self.fault(self.position, message))
@@ -295,6 +305,7 @@ impl Parser<'_> {
         if has_decimal_comma || !function.arguments.contains(&given) {
             let hint = match name {
                 "log" if given == 2 && !has_decimal_comma => "; the logarithm to base `b` is `log(x) / log(b)`",
+                "round" if given == 2 && !has_decimal_comma => "; to `n` decimals, write `round(x * 10^n) / 10^n`",
                 _ if given > fewest => "; decimals are written with a point",
                 _ => "",
             };
