@@ -139,3 +139,9 @@ def test_a_callable_does_not_replace_another_kind_of_agent():
 def test_bad_agents_are_refused(agents, cause):
     with pytest.raises(ValueError, match=cause):
         odegym.run("trial.toml", agents=agents())
+
+
+def test_a_brief_kick_of_a_continuous_callable_is_seen_and_confirmed():
+    kick = Policy(lambda seen, time: max(0.0, 1 - abs(time - 0.655) / 5e-4), timed=True, held=False)
+    score = odegym.evaluate("tiny.toml", kick, start={"x": 0}, overrides={"objective.running": "u"})
+    assert score["objective"] == pytest.approx(5e-4, rel=1e-6) and score["error"] < 5e-10
