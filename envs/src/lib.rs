@@ -17,7 +17,8 @@
 //! # Batches
 //!
 //! Everything works on a batch of trajectories at once, laid out as [`odegym_symbolic::batch`] says. A member's result
-//! never depends on the other members or on their number.
+//! never depends on the other members. Their number can move it within the solver's tolerance, where a controller that
+//! acts at every instant meets stiffness.
 
 pub mod env;
 pub mod evaluation;

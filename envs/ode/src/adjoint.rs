@@ -7,10 +7,11 @@ use odegym_symbolic::expr::Expr;
 use odegym_symbolic::kernel::Kernel;
 
 use crate::explicit::Staged;
+use crate::failure::SolveError;
 use crate::implicit::{ImplicitBackward, Track};
 use crate::scheme::{Method, Scheme};
 use crate::solver::Solver;
-use crate::stepping::{Bundle, Slots, SolveError, Step};
+use crate::stepping::{Bundle, Slots, Step};
 use crate::system::{Differentiable, System};
 use crate::tableau::gauss_legendre;
 

@@ -6,8 +6,9 @@ use odegym_symbolic::expr::{Expr, substitute};
 use odegym_symbolic::kernel::Kernel;
 
 use crate::events::Switch;
+use crate::failure::SolveError;
 use crate::scheme::{Scheme, StepSymbols};
-use crate::stepping::{Attempt, Bundle, Candidate, SolveError, Step, Stepping, take_where};
+use crate::stepping::{Attempt, Bundle, Candidate, Step, Stepping, take_where};
 use crate::system::{Equations, System};
 
 /// An attempt whose squared error is beyond this was a wild one, and its evaluations may not be finite.

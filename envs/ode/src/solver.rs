@@ -5,9 +5,10 @@ use std::ops::Range;
 use odegym_symbolic::expr::Expr;
 
 use crate::explicit::{Fused, Staged};
+use crate::failure::SolveError;
 use crate::implicit::{Compiled, Differenced, Implicit};
 use crate::scheme::{Method, Scheme};
-use crate::stepping::{Bundle, SolveError, Step, Stepping};
+use crate::stepping::{Bundle, Step, Stepping};
 use crate::system::{Equations, System};
 use crate::tableau::MAX_STAGES;
 

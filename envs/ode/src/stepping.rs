@@ -6,6 +6,7 @@ use odegym_symbolic::batch::of_member;
 use odegym_symbolic::kernel::Kernel;
 
 use crate::events::{Events, Finding, Switch};
+use crate::failure::{Cause, SolveError, first_fault, worst_row};
 use crate::scheme::{Method, Scheme};
 use crate::tableau::MAX_STAGES;
 
@@ -26,20 +27,6 @@ const STIFF_DECAY: f64 = 0.7;
 /// A span's part of [`MAX_STEPS`].
 pub(super) fn step_allowance(scheme: &Scheme, span: &Range<f64>) -> usize {
     (MAX_STEPS as f64 * ((span.end - span.start) / scheme.horizon)) as usize
-}
-
-/// The row to blame for a failure, given how many tolerances each is out by.
-pub(super) fn worst_row(scheme: &Scheme, error: impl Fn(usize) -> f64) -> usize {
-    let worst = |rows: Range<usize>| rows.max_by(|&a, &b| error(a).total_cmp(&error(b))).unwrap_or(0);
-    // An integral of a state that blows up grows faster than the state, but is not the cause.
-    let (state, any) = (worst(0..scheme.states), worst(0..scheme.rows()));
-    if error(state) > 1e-6 * error(any) { state } else { any }
-}
-
-/// The first of some rates that is not finite, and what that means.
-pub(super) fn first_fault(rates: &[f64]) -> Option<(usize, Cause)> {
-    let index = rates.iter().position(|rate| !rate.is_finite())?;
-    Some((index, if rates[index].is_nan() { Cause::NotFinite } else { Cause::BlowUp }))
 }
 
 /// The rows of some members, and the step size that each member will try next.
@@ -74,34 +61,6 @@ impl Bundle {
     pub fn batch_size(&self) -> usize {
         self.step_sizes.len()
     }
-}
-
-/// Why a solve stopped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Cause {
-    /// A value or a rate is NaN or infinite.
-    #[error("is undefined or infinite")]
-    NotFinite,
-    /// A rate overflowed, or the step size fell to rounding level.
-    #[error("blows up")]
-    BlowUp,
-    /// The step limit was reached.
-    #[error("needs too many solver steps (it is stiff, chatters or blows up)")]
-    StepLimit,
-}
-
-/// A solve that could not go on.
-#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
-#[error("row {row} {cause} at t = {time}")]
-pub struct SolveError {
-    /// The row at fault.
-    pub row: usize,
-    /// The member of the batch that failed.
-    pub member: usize,
-    /// How far it had come.
-    pub time: f64,
-    /// What happened.
-    pub cause: Cause,
 }
 
 pub(super) type Slots = [Option<usize>; MAX_STAGES];
@@ -251,8 +210,6 @@ impl Stepping {
         let limit = MIN_STEP_LIMIT.max(step_allowance(&self.scheme, span));
         self.aims.clear();
         self.aims.resize(batch, f64::INFINITY);
-        self.stiff_steps.clear();
-        self.stiff_steps.resize(batch, 0);
         if let Some(events) = &mut self.events {
             events.settle(&self.candidate.time, &mut bundle.values, &mut |time, states, out| {
                 method.watch(time, states, out)
@@ -277,6 +234,8 @@ impl Stepping {
                 return Err(self.blame(&bundle.values, member, cause));
             }
             if attempts >= QUICK_SPAN && self.scheme.method == Method::Adaptive {
+                self.stiff_steps.truncate(if attempts == QUICK_SPAN { 0 } else { batch });
+                self.stiff_steps.resize(batch, 0);
                 let worthwhile = method.implicit_cost(batch).min(limit as f64 / 2.0);
                 let hopeless = if attempts < PATIENCE { f64::INFINITY } else { limit as f64 };
                 self.count_stiff_steps(&bundle.values, span.end, worthwhile, hopeless);
@@ -310,14 +269,8 @@ impl Stepping {
         let (errors, growths) = verdict.split_at(size.len());
         for ((wanted, &size), &growth) in wanted.iter_mut().zip(&*size).zip(growths) {
             // Unlike `clamp`, this shortens a step whose error is NaN.
-            let next = size
-                * if growth > 10.0 {
-                    10.0
-                } else if growth > 0.2 {
-                    growth
-                } else {
-                    0.2
-                };
+            let factor = if growth > 0.2 { growth } else { 0.2 };
+            let next = size * if factor < 10.0 { factor } else { 10.0 };
             // A step that was only short because the span ended is no reason to slow down.
             *wanted = if size == 0.0 || (growth >= 1.0 && *wanted > next) { *wanted } else { next };
         }

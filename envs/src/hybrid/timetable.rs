@@ -100,7 +100,10 @@ pub(super) fn on_clock(problem: &Problem, roots: &[Expr], clock: &Expr) -> Optio
 /// `span`, cut at those of the ordered `times` that lie inside it by more than rounding.
 #[inline]
 pub fn pieces(span: Range<f64>, times: &[f64], horizon: f64) -> impl Iterator<Item = Range<f64>> {
-    let later = &times[times.partition_point(|&time| time <= span.start + SAME_TIME * horizon)..];
-    let inside = later.iter().copied().take_while(move |&time| time < span.end - SAME_TIME * horizon);
-    inside.chain([span.end]).scan(span.start, |start, end| Some(std::mem::replace(start, end)..end))
+    let (Range { mut start, end }, rounding) = (span, SAME_TIME * horizon);
+    let mut later = times[times.partition_point(|&time| time <= start + rounding)..].iter();
+    std::iter::from_fn(move || {
+        let stop = later.next().copied().filter(|&time| time < end - rounding).unwrap_or(end);
+        (start < end).then(|| std::mem::replace(&mut start, stop)..stop)
+    })
 }

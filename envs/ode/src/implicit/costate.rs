@@ -7,8 +7,8 @@ use super::lu::Lu;
 use super::member::Member;
 use super::rates::{Points, Rates};
 use super::track::{Track, interpolant, interpolant_slope};
+use crate::failure::SolveError;
 use crate::scheme::Scheme;
-use crate::stepping::SolveError;
 use crate::system::Differentiable;
 use crate::tableau::gauss_legendre;
 

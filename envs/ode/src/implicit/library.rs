@@ -12,8 +12,8 @@ use diffsol::{
 use super::guard::Guard;
 use super::lu::Lu;
 use super::rates::Rates;
+use crate::failure::{SolveError, first_fault};
 use crate::scheme::Scheme;
-use crate::stepping::{SolveError, first_fault};
 
 pub(super) type Vector = NalgebraVec<f64>;
 type Matrix = NalgebraMat<f64>;

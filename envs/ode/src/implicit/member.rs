@@ -9,8 +9,9 @@ use super::library::{NewtonMatrix, Ode, values, vector};
 use super::rates::Rates;
 use super::track::{FRACTIONS, Track};
 use crate::events::{Events, Finding, Switch};
+use crate::failure::{Cause, SolveError, first_fault, worst_row};
 use crate::scheme::{NEGLIGIBLE, Scheme};
-use crate::stepping::{Cause, SolveError, Step, first_fault, step_allowance, worst_row};
+use crate::stepping::{Step, step_allowance};
 
 /// However short a span is, it may try this many steps. Each costs about a sixth of an explicit step's evaluations.
 const MIN_STEP_LIMIT: usize = 30_000;

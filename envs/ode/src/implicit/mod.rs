@@ -16,8 +16,9 @@ use odegym_symbolic::batch::{of_member, set_member};
 use odegym_symbolic::kernel::Kernel;
 
 use crate::events::Events;
+use crate::failure::SolveError;
 use crate::scheme::Scheme;
-use crate::stepping::{Bundle, SolveError, Step};
+use crate::stepping::{Bundle, Step};
 use member::Member;
 use rates::Rates;
 
