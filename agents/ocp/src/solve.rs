@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use odegym_envs::evaluation::{Scorer, Work};
+use odegym_envs::hybrid::on_clock;
 use odegym_envs::problem::{Problem, SolverSettings, Starts};
 use odegym_envs::random::Stream;
 use odegym_envs::simulator::Accuracy;
@@ -27,7 +28,13 @@ impl Oracle {
             let states = problem.states.len();
             return Err(NoOptimum(format!("a start needs {states} finite numbers, and is {start:?}")));
         }
-        let problem = &Arc::new(problem.nominal());
+        let mut nominal = problem.nominal();
+        // A limit at an instant gets an element of its own.
+        for side in nominal.path_constraints.iter_mut().flat_map(|limit| [&mut limit.left, &mut limit.right]) {
+            *side = on_clock(problem, std::slice::from_ref(side), &problem.time)
+                .map_or(side.clone(), |mut new| new.remove(0));
+        }
+        let problem = &Arc::new(nominal);
         if jumps::in_objective(problem) {
             let reason = "its objective jumps at a threshold, which a solver that follows gradients cannot see";
             return Err(no_optimum(problem, reason));

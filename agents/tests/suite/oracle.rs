@@ -214,3 +214,13 @@ fn the_continuous_optimum_leads_held_controls_out_of_a_worse_one() {
     // From CasADi. Coarse held guesses all end at 1.503 or below.
     assert_optimum("extends = 'orbit-raising'", true, 1.52518, 1e-4);
 }
+
+#[test]
+fn a_limit_at_an_instant_is_met() {
+    let dated = problem(
+        "horizon = 4\nsteps = 4\nstates.x = { start = 0, rate = 'u' }\ncontrols.u = { min = -9, max = 9 }\n\
+         objective = { goal = 'minimize', running = 'u^2' }\nconstraints.path = ['if(t == 2, x, 100) >= 1']",
+    );
+    let score = Oracle::default().solve(&dated, &[0.0], 0).unwrap().score;
+    assert!(score.feasible && (score.objective - 0.5).abs() < 2e-3, "{score:?}");
+}

@@ -222,6 +222,7 @@ fn brief_and_narrow_limits_are_broken() {
     for limit in [
         "x <= if(t >= 10.3 and t <= 10.301, 0.5, 1e9)",
         "x <= if(t == 10.3, 0.5, 2)",
+        "if(t == 10.3, x, 1e4) >= 1.01",
         "x <= if(t < 100, 2, 0.5)",
         "x >= 5 * exp(-((s - 333) / 0.1)^2)",
         "(s - 333)^2 + (x - 1)^2 >= 0.01",

@@ -16,7 +16,7 @@ use crate::problem::{Problem, SolverSettings};
 
 pub use episode::{Dynamics, Stops};
 pub use modes::is_sliding;
-pub use timetable::{MAX_SWITCH_TIMES, TooManySwitches, pieces, switch_times};
+pub use timetable::{MAX_SWITCH_TIMES, TooManySwitches, on_clock, pieces, switch_times};
 
 /// How the controls come about within a control interval.
 #[derive(Clone, Copy)]
@@ -112,7 +112,7 @@ impl Hybrid {
         let (problem, mut roots) = (&mut self.problem, modes::with_signs(&merge_equal(&self.unfrozen)));
         self.times = switch_times(problem, &roots)?;
         let clock = Expr::symbol("clock");
-        if let Some(clocked) = timetable::on_clock(problem, &roots, &clock) {
+        if let Some(clocked) = on_clock(problem, &roots, &clock) {
             (roots, self.clock) = (clocked, Some(problem.states.len()));
             problem.add_constant_state(clock, 0.0);
         }

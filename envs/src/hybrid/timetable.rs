@@ -85,8 +85,9 @@ pub fn switch_times(problem: &Problem, roots: &[Expr]) -> Result<Vec<f64>, TooMa
     Ok(times)
 }
 
-/// `roots` with each jump in time reading `clock` instead; `None` if there is no such jump.
-pub(super) fn on_clock(problem: &Problem, roots: &[Expr], clock: &Expr) -> Option<Vec<Expr>> {
+/// `roots` with each jump in time reading `clock` instead, and each equality in time holding for a moment. `None` if there is
+/// no such jump.
+pub fn on_clock(problem: &Problem, roots: &[Expr], clock: &Expr) -> Option<Vec<Expr>> {
     let jumps: Vec<Expr> = timed(problem, roots).into_iter().filter(|node| node.op().is_some_and(Op::steps)).collect();
     let widened = |jump: &Expr| match (jump.op(), sides(problem, jump)) {
         (Some(Op::Equal), Some((sides, _))) => &sides[0] * &sides[1],

@@ -3,10 +3,11 @@
 
 use std::slice::from_ref;
 
-use odegym_symbolic::expr::{Enclosure, Expr, substitute};
+use odegym_symbolic::expr::{Enclosure, Expr, substitute, values};
 
 use super::scales::Movement;
 use super::{Constraint, Problem};
+use crate::hybrid::{on_clock, pieces, switch_times};
 use crate::statistics::{order_statistic, sorted};
 
 /// A distance below this fraction of the terms' size is rounding.
@@ -55,9 +56,21 @@ pub(super) fn scales(problem: &Problem, rough: &[Vec<Reach>], precise: impl FnOn
             (is_target && rough[index][0].first > 0.0).then(|| typical(&precise[index], |probe| -probe.last, 0.99));
         let [lowest, highest] = bounds.of(&excesses[index]);
         let extremes = [-lowest, highest].into_iter().filter(|&distance| distance > 0.0);
-        let distances = [from_start, movement.flatten(), room.flatten()].into_iter().flatten().chain(extremes);
+        let in_pieces = distances_in_pieces(problem, &excesses[index]).into_iter();
+        let exact = extremes.chain(in_pieces.filter(|&distance| distance > ROUNDING * sizes[index]));
+        let distances = [from_start, movement.flatten(), room.flatten()].into_iter().flatten().chain(exact);
         distances.filter(|distance| distance.is_finite()).reduce(f64::min).unwrap_or(1.0)
     };
     let constraints = problem.path_constraints.iter().chain(&problem.final_constraints).enumerate();
     constraints.map(|(index, limit)| if limit.scale > 0.0 { limit.scale } else { scale(index, limit) }).collect()
+}
+
+/// The distance from the start to a limit that jumps in time, in each of its pieces. Some may only stand in for no limit.
+fn distances_in_pieces(problem: &Problem, excess: &Expr) -> Vec<f64> {
+    let Some(excess) = on_clock(problem, from_ref(excess), &problem.time) else { return Vec::new() };
+    let (times, symbols) = (switch_times(problem, &excess).unwrap_or_default(), problem.symbols());
+    let start = problem.starts.ranges.iter().map(|[low, high]| low.midpoint(*high));
+    let rest: Vec<f64> = start.chain(problem.controls.iter().map(|control| control.at_fraction(0.5))).collect();
+    let at = |time: f64| values(&excess, &symbols, &[&[time], &rest[..]].concat())[&excess[0]].abs();
+    pieces(0.0..problem.horizon, &times, problem.horizon).map(|piece| at(piece.start.midpoint(piece.end))).collect()
 }

@@ -12,6 +12,8 @@ use crate::statistics::{order_statistic, sorted};
 pub(super) const EARLY_FRACTION: f64 = 0.05;
 /// A magnitude below this, like the far flank of a bell, counts as zero. Tolerances made from it would underflow.
 pub(super) const VANISHED: f64 = 1e-100;
+/// A size is at least this fraction of a typical peak, since samples of a pulse's decay say nothing of the pulse.
+const PEAK_FRACTION: f64 = 1e-2;
 /// A nominal scale is at most this many times the first magnitude.
 const NOMINAL_GROWTH: f64 = 3.0;
 /// The fraction of its family's largest scale that an indexed quantity gets at least, if it starts at zero.
@@ -72,6 +74,8 @@ pub(super) struct Samples {
     /// For each probe: its magnitude at the start or, if that is zero, its first after [`EARLY_FRACTION`] of the horizon,
     /// without any runaway.
     pub firsts: Vec<f64>,
+    /// For each probe in which it did not run away: its largest magnitude at any step of the solver.
+    pub peaks: Vec<f64>,
 }
 
 impl Scale {
@@ -84,15 +88,22 @@ impl Scale {
         Self { centre, width: size, size, nominal: size }
     }
 
-    pub(super) fn of(Samples { values, firsts }: &Samples) -> Self {
+    pub(super) fn of(Samples { values, firsts, peaks }: &Samples) -> Self {
         let finite = sorted(values.iter().copied().filter(|value| value.is_finite()));
         let upper_quartile = |values: Vec<f64>| order_statistic(&sorted(values), 0.75);
-        let size = upper_quartile(finite.iter().map(|value| value.abs()).filter(|&size| size > VANISHED).collect())
-            .unwrap_or(1.0);
+        let least = PEAK_FRACTION * order_statistic(&sorted(peaks.iter().copied()), 0.25).unwrap_or(0.0);
+        let size = upper_quartile(finite.iter().map(|value| value.abs()).filter(|&size| size > VANISHED).collect());
+        let is_pulse = least > size.unwrap_or(VANISHED);
+        let size = if is_pulse { least } else { size.unwrap_or(1.0) };
         let [low, centre, high] = [0.1, 0.5, 0.9].map(|fraction| order_statistic(&finite, fraction).unwrap_or(0.0));
         let nominal =
             upper_quartile(firsts.clone()).map_or(size, |first| size.min(NOMINAL_GROWTH * first.max(VANISHED)));
-        Self { centre, width: if high - low > 1e-9 * size { (high - low) / 2.0 } else { size }, size, nominal }
+        Self {
+            centre,
+            width: if high - low > 1e-9 * size && !is_pulse { (high - low) / 2.0 } else { size },
+            size,
+            nominal,
+        }
     }
 }
 

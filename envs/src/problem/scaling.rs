@@ -128,6 +128,7 @@ impl<'a> Prober<'a> {
                 solver: &mut solver,
                 samples: &mut seen.samples,
                 firsts: vec![(None, Movement::default()); sampled],
+                peaks: vec![0.0; sampled],
                 reaches: vec![Reach::default(); constraints],
                 controls: probe.controls(),
                 held: Vec::new(),
@@ -138,12 +139,12 @@ impl<'a> Prober<'a> {
             };
             rollout.observe(0);
             // Other controls may well avoid a failure, so the probe just ends, and counts as far as it came.
-            if self.hybrid.run_intervals(&mut rollout, 0..problem.steps, Stops::Within(1)).is_ok() {
-                seen.objectives.values.push(rollout.objective);
-            }
-            let Rollout { firsts, reaches, .. } = rollout;
-            for (samples, (first, movement)) in seen.samples.iter_mut().zip(firsts) {
+            let ended = self.hybrid.run_intervals(&mut rollout, 0..problem.steps, Stops::Within(1)).is_ok();
+            seen.objectives.values.extend(ended.then_some(rollout.objective));
+            let Rollout { firsts, peaks, reaches, .. } = rollout;
+            for ((samples, (first, movement)), peak) in seen.samples.iter_mut().zip(firsts).zip(peaks) {
                 let (size, ran_away) = movement.without_runaway();
+                samples.peaks.extend((ended && !ran_away && peak.is_finite()).then_some(peak));
                 let began_at_zero = samples.values.first() == Some(&0.0);
                 samples
                     .firsts
@@ -167,6 +168,7 @@ struct Rollout<'a, Controls> {
     samples: &'a mut [Samples],
     /// For each sampled quantity: its first magnitude, and how far it has been from zero.
     firsts: Vec<(Option<f64>, Movement)>,
+    peaks: Vec<f64>,
     reaches: Vec<Reach>,
     controls: Controls,
     held: Vec<f64>,
@@ -221,7 +223,11 @@ impl<Controls: Iterator<Item = Vec<f64>>> Dynamics for Rollout<'_, Controls> {
     }
 
     fn integrate(&mut self, span: Range<f64>) -> Result<(), Self::Error> {
-        self.solver.advance(&self.held, &mut self.bundle, span, |_| ())
+        let mut values = vec![0.0; self.peaks.len()];
+        self.solver.advance(&self.held, &mut self.bundle, span, |step| {
+            self.prober.observe.run(1, [step.time, step.start, &self.held], [&mut values, &mut [0.0; 2]]);
+            self.peaks.iter_mut().zip(&values).for_each(|(peak, value)| *peak = peak.max(value.abs()));
+        })
     }
 
     fn end_interval(&mut self, steps: usize) -> Result<(), Self::Error> {
