@@ -18,7 +18,7 @@ const FLAT: f64 = 1e-3;
 /// Times that differ by this fraction of the horizon differ only by rounding.
 const SAME_TIME: f64 = 1e-13;
 /// An equality in time holds while its sides differ by this fraction of their size, so that a limit at an instant is seen.
-const INSTANT: f64 = 1e-11;
+const INSTANT: f64 = 2e-10;
 
 /// A problem that switches more often than can be followed.
 #[derive(Clone, Debug, thiserror::Error)]
