@@ -81,6 +81,12 @@ fn pulses_of_any_shape_place_and_width_are_counted() {
 }
 
 #[test]
+fn rounding_at_a_kink_does_not_leak_into_the_long_step_beside_it() {
+    let (law, area) = ("max(0, 1 - ((t - 85.086745017321) / 5e-5)^2)", 4.0 / 3.0 * 5e-5);
+    assert_scores(&plant(143.7, 4, "x = 0: u", FINAL, ""), law, area);
+}
+
+#[test]
 fn a_substrate_is_not_used_past_zero() {
     for half_saturation in ["1e-3", "1e-4", "1e-5", "1e-6", "3e-8", "1e-8"] {
         for uptake in ["s / (K + s)", "s^2 / (K^2 + s^2)"].map(|uptake| uptake.replace('K', half_saturation)) {

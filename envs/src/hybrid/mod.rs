@@ -111,6 +111,7 @@ impl Hybrid {
     fn freeze(&mut self, consulted: bool, thorough: bool) -> Result<(), TooManySwitches> {
         let (problem, mut roots) = (&mut self.problem, modes::with_signs(&merge_equal(&self.unfrozen)));
         self.times = switch_times(problem, &roots)?;
+        roots = timetable::with_flat_sides(problem, &roots);
         let clock = Expr::symbol("clock");
         if let Some(clocked) = on_clock(problem, &roots, &clock) {
             (roots, self.clock) = (clocked, Some(problem.states.len()));

@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::slice::from_ref;
 
-use odegym_symbolic::expr::{Enclosure, Expr, Op, degrees, dependents, operands_first, substitute};
+use odegym_symbolic::expr::{Enclosure, Expr, Op, degrees, dependents, operands_first, rewrite, substitute};
+use rustc_hash::FxHashSet;
 
 use crate::problem::Problem;
 
@@ -96,6 +97,20 @@ pub fn on_clock(problem: &Problem, roots: &[Expr], clock: &Expr) -> Option<Vec<E
     };
     let clocked = substitute(&jumps.iter().map(widened).collect::<Vec<_>>(), from_ref(&problem.time), from_ref(clock));
     (!jumps.is_empty()).then(|| substitute(roots, &jumps, &clocked))
+}
+
+/// `roots` with each `min` or `max` in time testing whether it is at its constant, so that the clock can decide that.
+///
+/// The other operand is only rounding at the kink, but a long step beside a short pulse would multiply that.
+pub(super) fn with_flat_sides(problem: &Problem, roots: &[Expr]) -> Vec<Expr> {
+    let timed: FxHashSet<Expr> = timed(problem, roots).into_iter().collect();
+    rewrite(roots, |written, node| match (node.op(), node.operands()) {
+        (Some(op @ (Op::Min | Op::Max)), [a, b]) if timed.contains(written) && a.number().or(b.number()).is_some() => {
+            let (flat, moving) = if a.number().is_some() { (a, b) } else { (b, a) };
+            (if op == Op::Max { moving.less(flat) } else { flat.less(moving) }).choose(flat, &node)
+        }
+        _ => node,
+    })
 }
 
 /// `span`, cut at those of the ordered `times` that lie inside it by more than rounding.
