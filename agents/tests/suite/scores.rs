@@ -65,7 +65,7 @@ fn pulses_of_any_shape_place_and_width_are_counted() {
             ("exp(-z^2)", PI.sqrt()),
             ("1 / cosh(z)^2", 2.0),
             ("(sigmoid(z + 1) - sigmoid(z - 1))", 2.0),
-            ("1 / (1 + z^4)", PI / 2f64.sqrt()),
+            ("1 / (1 + z^6)", 2.0 * PI / 3.0),
         ][case % 8];
         let pulse = |along: &str| shape.replace('z', &format!("(({along} - {centre:?}) / {width:?})"));
         let (states, objective, law) = match case / 8 % 4 {

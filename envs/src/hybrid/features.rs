@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::problem::Problem;
 
-/// A kink is located where its two sides differ by this fraction of their nominal size, which noise does not reach.
+/// A kink is located beside its true place by this fraction of the states' nominal size, which noise does not reach.
 const KINK_OFFSET: f64 = 1e-9;
 /// A front whose argument spans more than this is narrow.
 const STEEP: f64 = 30.0;
@@ -126,10 +126,7 @@ pub(super) fn find(problem: &Problem, roots: &[Expr], moving: &[Expr], thorough:
             phases.filter(|&phase| seen.insert((phase, fineness.to_bits()))).map(|phase| phase * (fineness / 2.0)),
         );
     }
-    let offsets = problem.nominal_magnitudes(&kinks);
-    Features {
-        kinks: kinks.iter().zip(offsets).map(|(kink, size)| kink + KINK_OFFSET * size).collect(),
-        gauges,
-        tightening,
-    }
+    let (sizes, powers) = (problem.nominal_magnitudes(&kinks), odegym_symbolic::expr::degrees(&kinks, moving));
+    let offset = |(kink, size): (&Expr, f64)| kink + size * KINK_OFFSET.powf(powers[kink].max(1.0));
+    Features { kinks: kinks.iter().zip(sizes).map(offset).collect(), gauges, tightening }
 }

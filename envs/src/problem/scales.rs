@@ -2,7 +2,7 @@
 //!
 //! Tolerances, network inputs and penalties are set from these, so that defaults do not depend on a problem's units.
 
-use odegym_symbolic::expr::{Expr, Interval, magnitudes, values};
+use odegym_symbolic::expr::{Enclosure, Expr, Interval, magnitudes, values};
 use rustc_hash::FxHashMap;
 
 use super::Problem;
@@ -126,6 +126,17 @@ impl Problem {
         let controls = self.controls.iter().map(|control| [control.min, control.max]);
         let ranges = [[0.0, self.horizon]].into_iter().chain(self.scales.states.iter().map(of_state)).chain(controls);
         self.symbols().into_iter().zip(ranges).collect()
+    }
+
+    /// The nominal objective of one interval. Before a pulse that is tiny, but after one the terms that cancel leave rounding,
+    /// so it is at least a fraction of those terms.
+    pub(crate) fn interval_objective(&self) -> f64 {
+        const ABOVE_ROUNDING: f64 = 1e-5;
+        let terms = magnitudes(std::slice::from_ref(&self.objective.running));
+        let reach = |scale: &Scale| if scale.has_run_away() { scale.nominal } else { 2.0 * scale.size };
+        let ranges = self.ranges(|scale| [-reach(scale), reach(scale)]);
+        let largest = Enclosure::new(&terms).over(|symbol| ranges[symbol]).of(&terms[0])[1] * self.interval();
+        (self.scales.nominal_objective / self.steps as f64).max(ABOVE_ROUNDING * largest.min(self.scales.objective))
     }
 
     /// The size of the terms of each of `expressions` where all is at its nominal size; zero if that is not finite.

@@ -62,7 +62,7 @@ impl Flow {
         let rates: Vec<Expr> =
             problem.rates().into_iter().chain([problem.objective.running.clone()]).chain(resolved).collect();
         let mut sizes = vec![problem.interval() * 1e3; rates.len() - problem.states.len()];
-        sizes[0] = problem.scales.nominal_objective / problem.steps as f64;
+        sizes[0] = problem.interval_objective();
         let mut scheme = hybrid.scheme(care.settings, &sizes);
         if care.tight {
             // The evaluator is never less accurate than the problem asks for.
