@@ -18,6 +18,9 @@ pub use episode::{Dynamics, Stops};
 pub use modes::is_sliding;
 pub use timetable::{MAX_SWITCH_TIMES, TooManySwitches, on_clock, pieces, switch_times};
 
+/// A mode is taken to reach about this many cells, where bounds on what depends on it are needed.
+const CELLS: f64 = 1e3;
+
 /// How the controls come about within a control interval.
 #[derive(Clone, Copy)]
 pub enum Acting<'a> {
@@ -115,12 +118,12 @@ impl Hybrid {
         let clock = Expr::symbol("clock");
         if let Some(clocked) = on_clock(problem, &roots, &clock) {
             (roots, self.clock) = (clocked, Some(problem.states.len()));
-            problem.add_constant_state(clock, 0.0);
+            problem.add_constant_state(clock, problem.horizon / 2.0, problem.horizon);
         }
         let controls = if consulted { problem.control_symbols() } else { Vec::new() };
         let moving = [problem.moving_symbols(), controls.clone()].concat();
         let (frozen, modes) = modes::freeze(&roots, &moving);
-        modes.iter().for_each(|mode| problem.add_constant_state(mode.symbol.clone(), 0.0));
+        modes.iter().for_each(|mode| problem.add_constant_state(mode.symbol.clone(), -1.0, CELLS));
 
         store(problem, consulted, &frozen);
         let features::Features { kinks, gauges, tightening } = features::find(problem, &frozen, &moving, thorough);

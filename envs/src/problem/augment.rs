@@ -62,17 +62,19 @@ impl Problem {
             augmented.rewrite(|expressions| substitute(expressions, &self.control_symbols(), &applied));
         }
         augmented.measurements.iter_mut().for_each(|(name, value)| *value = self.uncertainty.sensed(name, value));
-        variables.iter().for_each(|variable| augmented.add_constant_state(variable.symbol.clone(), variable.nominal));
+        variables.iter().for_each(|variable| {
+            augmented.add_constant_state(variable.symbol.clone(), variable.nominal, variable.nominal.abs().max(1.0))
+        });
         augmented
     }
 
-    /// Adds a state that has no rate, and is about `nominal`.
-    pub(crate) fn add_constant_state(&mut self, symbol: Expr, nominal: f64) {
+    /// Adds a state that has no rate, and lies within about `width` of `nominal`.
+    pub(crate) fn add_constant_state(&mut self, symbol: Expr, nominal: f64, width: f64) {
         let variable =
             Variable { name: Printer::default().text(&symbol), symbol, label: String::new(), unit: String::new() };
         self.states.push(State { variable, rate: 0.0.into(), positive: false, can_regrow: false });
         self.starts.ranges.push([nominal; 2]);
-        self.scales.states.push(Scale::around(nominal, 1.0));
+        self.scales.states.push(Scale { width, size: width, ..Scale::around(nominal, 1.0) });
     }
 
     /// Sets the further states of [`Problem::augmented`] for interval `step`, in one member for each of `seeds`.
