@@ -74,7 +74,7 @@ impl Problem {
             Variable { name: Printer::default().text(&symbol), symbol, label: String::new(), unit: String::new() };
         self.states.push(State { variable, rate: 0.0.into(), positive: false, can_regrow: false });
         self.starts.ranges.push([nominal; 2]);
-        self.scales.states.push(Scale { width, size: width, ..Scale::around(nominal, 1.0) });
+        self.scales.states.push(Scale::around(nominal, width));
     }
 
     /// Sets the further states of [`Problem::augmented`] for interval `step`, in one member for each of `seeds`.
