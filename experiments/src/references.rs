@@ -138,8 +138,8 @@ pub(crate) fn optima(
     let trajectory = solutions[0]
         .as_ref()
         .ok()
-        .filter(|first| *starts == problem.starts && !first.needs_feedback)
-        .and_then(|first| judge::sampled_trajectory(problem, &first.profile));
+        .filter(|_| *starts == problem.starts)
+        .and_then(|first| judge::sampled_trajectory(problem, &*first.policy()));
     (solutions.into_iter().map(|solution| Ok(solution?.score.objective)).collect(), trajectory)
 }
 

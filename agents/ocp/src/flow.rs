@@ -1,20 +1,16 @@
-//! Simulating across elements: to make a first guess, and to find the elements that are too long.
+//! Simulating across elements: to make a first guess, to find the elements that are too long, and to linearise.
 
-use odegym_envs::problem::Constraint;
-use odegym_ode::{Bundle, Equations, HeldSolver, Scheme};
+use std::sync::Arc;
+
+use odegym_envs::hybrid::on_clock;
+use odegym_envs::problem::{Control, Objective, Problem, SolverSettings, Starts, Variable};
+use odegym_envs::simulator::{Accuracy, Episodes, Simulator};
+use odegym_symbolic::batch::of_member;
 use odegym_symbolic::expr::Expr;
-use odegym_symbolic::kernel::Kernel;
 
-use crate::mesh::Mesh;
-use crate::model::{Coordinate, Model, clock, controls, evaluate};
+use crate::model::{controls, evaluate};
 use crate::plan::Plan;
-
-/// The path constraints are checked at the ends of this many equal parts of an element.
-const CHECKS: usize = 12;
-/// A guess that runs away is cut off this many widths from a state's centre.
-const GUESS_WIDTHS: f64 = 100.0;
-/// A guess of a logarithmic state is at least this fraction of its size.
-const GUESS_FLOOR: f64 = 1e-60;
+use crate::program::Program;
 
 /// How far one element of a plan is from the truth.
 #[derive(Clone, Copy, Default)]
@@ -25,124 +21,113 @@ pub(super) struct Flaws {
     pub violation: f64,
 }
 
-/// The equations with time measured in fractions of an element, so that each member can cross a different element.
-#[derive(Clone)]
-pub(super) struct Flow {
-    scheme: Scheme,
-    solver: HeldSolver,
-    /// (fraction, states, inputs) to the running objective per unit fraction, and to the worst path violation.
-    observe: Kernel,
+/// A stretch of time to simulate.
+pub(super) struct Crossing {
+    pub states: Vec<f64>,
+    /// Its start and its duration.
+    pub timing: [f64; 2],
+    /// The controls at its two ends, as fractions of their ranges.
+    pub fractions: [Vec<f64>; 2],
 }
 
+/// What came of a [`Crossing`].
+pub(super) struct Crossed {
+    pub states: Vec<f64>,
+    cost: f64,
+    violation: f64,
+}
+
+/// The evaluator's simulator, on a problem whose control interval is one [`Crossing`], and whose controls say which.
+#[derive(Clone)]
+pub(super) struct Flow(Simulator);
+
 impl Flow {
-    pub fn new(model: &Model) -> Self {
-        let (problem, fraction) = (&model.problem, Expr::symbol("fraction"));
-        let inputs = Expr::symbols("input", 2 + 2 * problem.controls.len());
-        let (states, controls) = (problem.state_symbols(), controls(problem, &inputs[2..], &fraction));
-        let worst = problem.path_constraints.iter().map(Constraint::excess).fold(0.0.into(), |a: Expr, b| a.max(b));
-        let roots = [problem.rates(), vec![problem.objective.running.clone(), worst]].concat();
-        let values = evaluate(problem, &roots, clock(&inputs[0], &inputs[1], &fraction), &states, &controls);
-        let rates: Vec<Expr> = values[..=states.len()].iter().map(|rate| rate * &inputs[1]).collect();
-        let settings = problem.solver.tightened(1e-8);
-        let scheme = Scheme { horizon: problem.steps as f64, ..problem.scheme(settings, &[problem.scales.objective]) };
-        let equations = Equations { time: &fraction, states: &states, held: &inputs, rates: &rates, watched: &[] };
-        Self {
-            solver: HeldSolver::new(scheme.clone(), &equations, false),
-            observe: Kernel::new(&[&[fraction], &states, &inputs], &[&rates[states.len()..], &values[rates.len()..]]),
-            scheme,
-        }
+    pub fn new(problem: &Problem) -> Self {
+        let (fraction, inputs) = (&problem.time, Expr::symbols("input", 2 + 2 * problem.controls.len()));
+        let (time, middle) = (&inputs[0] + &inputs[1] * fraction, &inputs[0] + &inputs[1] * 0.5);
+        let (states, levels) = (problem.state_symbols(), controls(problem, &inputs[2..], fraction));
+        let input = |(index, symbol): (usize, &Expr)| Control {
+            variable: Variable { symbol: symbol.clone(), ..problem.controls[0].variable.clone() },
+            min: 0.0,
+            max: if index < 2 { problem.horizon } else { 1.0 },
+        };
+        let running = &problem.objective.running * problem.objective.goal.cost_sign();
+        let mut crossing = Problem {
+            horizon: problem.steps as f64,
+            controls: inputs.iter().enumerate().map(input).collect(),
+            objective: Objective { running, per_step: 0.0.into(), terminal: 0.0.into(), ..problem.objective },
+            solver: SolverSettings { defines_problem: false, ..problem.solver },
+            starts: Starts::within(problem.starts.ranges.clone()),
+            measurements: Default::default(),
+            final_constraints: Vec::new(),
+            ..problem.clone()
+        };
+        crossing.rewrite(|roots| {
+            // Nothing jumps in time inside an element.
+            let clocked = on_clock(problem, roots, &middle);
+            evaluate(problem, clocked.as_deref().unwrap_or(roots), time, &states, &levels)
+        });
+        let rates = crossing.states.iter_mut().map(|state| &mut state.rate);
+        rates.chain([&mut crossing.objective.running]).for_each(|rate| *rate = &*rate * &inputs[1]);
+        Self(Simulator::new(Arc::new(crossing), Accuracy::Evaluation))
     }
 
     pub fn evaluations(&self) -> u64 {
-        self.solver.evaluations()
+        self.0.evaluations()
     }
 
-    /// The plan that follows from these controls. Where the simulation fails, the states stay as they last were.
-    ///
-    /// `None` if a logarithmic state stays at zero throughout.
-    pub fn guess(&mut self, model: &Model, mesh: Mesh, start: &[f64], fractions: Vec<f64>) -> Option<Plan> {
-        let (cost, cost_scale) = (f64::NAN, model.problem.scales.objective);
-        let mut plan = Plan {
-            mesh,
-            states: start.to_vec(),
-            fractions,
-            multipliers: None,
-            cost,
-            magnitude: cost_scale,
-            cost_scale,
+    /// Simulates all the `crossings` at once. `None` for each under which the dynamics fail.
+    pub fn cross(&mut self, crossings: &[Crossing]) -> Vec<Option<Crossed>> {
+        let batch = crossings.len();
+        let by_row = |values: fn(&Crossing) -> Vec<f64>| -> Vec<f64> {
+            let members: Vec<_> = crossings.iter().map(values).collect();
+            (0..members[0].len()).flat_map(|row| members.iter().map(move |member| member[row])).collect()
         };
-        let (mut bundle, mut last, mut alive) = (Bundle::default(), start.to_vec(), true);
-        bundle.restart(&self.scheme, start, 1.0);
+        let mut episodes = self.0.start(&by_row(|crossing| crossing.states.clone()), &vec![0; batch]);
+        episodes.controls =
+            by_row(|Crossing { timing, fractions: [first, last], .. }| [&timing[..], first, last].concat());
+        let failed = self.0.advance_or_put_back(&mut episodes, &mut Episodes::default());
+        let crossed = |member: usize| Crossed {
+            states: of_member(episodes.states(), member, batch).collect(),
+            cost: episodes.objective[member],
+            violation: episodes.violation[member],
+        };
+        (0..batch).map(|member| failed.binary_search(&member).is_err().then(|| crossed(member))).collect()
+    }
+
+    /// Gives `plan` the states that follow from its start and its controls. Where that fails, they stay as they last were.
+    pub fn simulate(&mut self, plan: &mut Plan) {
+        let model = &plan.model;
+        let (mut last, mut alive) = (plan.states_before(0).to_vec(), true);
+        let mut states = last.clone();
         for element in 0..plan.mesh.elements() {
-            let inputs = inputs(model, &plan, element);
             for span in model.radau.nodes.windows(2) {
-                alive = alive && self.solver.advance(&inputs, &mut bundle, span[0]..span[1], |_| ()).is_ok();
                 if alive {
-                    last.copy_from_slice(&bundle.values[..start.len()]);
+                    let crossing = Crossing { states: last.clone(), ..plan.crossing(element, [span[0], span[1]]) };
+                    alive = self.cross(&[crossing]).remove(0).map(|crossed| last = crossed.states).is_some();
                 }
-                plan.states.extend(last.iter().zip(&model.coordinates).map(|(&state, &axis)| tamed(state, axis)));
+                states.extend(&last);
             }
         }
-        let stuck =
-            |index: usize| start[index] == 0.0 && last[index] == 0.0 && model.coordinates[index].is_logarithmic();
-        (!(0..start.len()).any(stuck)).then_some(plan)
+        plan.states = states;
     }
 
-    /// Simulates each element from the plan's own state at its start. `None` if that fails.
-    pub fn flaws(&mut self, model: &Model, plan: &Plan) -> Option<Vec<Flaws>> {
-        let (batch, (states, _)) = (plan.mesh.elements(), model.sizes());
-        let inputs = by_row((0..batch).map(|element| inputs(model, plan, element)).collect());
-        let at_node = |node: usize| {
-            let first = |element: usize| (element * model.radau.degree() + node) * states;
-            by_row((0..batch).map(|element| plan.states[first(element)..][..states].to_vec()).collect())
+    /// Simulates each element from the plan's own state at its start.
+    pub fn flaws(&mut self, plan: &Plan) -> Vec<Flaws> {
+        let model = &plan.model;
+        let elements = 0..plan.mesh.elements();
+        let crossings: Vec<_> = elements.map(|element| plan.crossing(element, [0.0, 1.0])).collect();
+        let flaws = |(element, (crossed, cost)): (usize, (Option<Crossed>, f64))| {
+            let Some(crossed) = crossed else { return Flaws { error: 1.0, violation: 0.0 } };
+            let ends = plan.states_before(element + 1).iter().zip(crossed.states);
+            let errors =
+                ends.zip(model.coordinates.iter().zip(&plan.scales)).map(|((&planned, simulated), (axis, scale))| {
+                    ((axis.variable(planned) - axis.variable(simulated)) / scale.width).abs()
+                });
+            let error = errors.fold((crossed.cost - cost).abs() / plan.cost_scale, f64::max).min(1.0);
+            Flaws { error, violation: crossed.violation }
         };
-        let observe = |fraction: f64, states: &[f64]| {
-            let (mut running, mut violation) = (vec![0.0; batch], vec![0.0; batch]);
-            self.observe.run(batch, [&vec![fraction; batch], states, &inputs], [&mut running, &mut violation]);
-            (running, violation)
-        };
-
-        let (mut bundle, mut flaws) = (Bundle::default(), vec![Flaws::default(); batch]);
-        bundle.restart(&self.scheme, &at_node(0), 1.0);
-        let checks = if model.problem.path_constraints.is_empty() { 1 } else { CHECKS };
-        for check in 0..checks {
-            let [from, to] = [check, check + 1].map(|check| check as f64 / checks as f64);
-            self.solver.advance(&inputs, &mut bundle, from..to, |_| ()).ok()?;
-            let (_, violations) = observe(to, &bundle.values);
-            flaws.iter_mut().zip(violations).for_each(|(flaws, next)| flaws.violation = flaws.violation.max(next));
-        }
-
-        let (ends, integrals) = bundle.values.split_at_mut(states * batch);
-        for (node, weight) in (1..).zip(&model.radau.weights) {
-            let (running, _) = observe(model.radau.nodes[node], &at_node(node));
-            integrals.iter_mut().zip(running).for_each(|(integral, running)| *integral -= weight * running);
-        }
-        for (element, flaws) in flaws.iter_mut().enumerate() {
-            let pairs = plan.states_before(model, element + 1).iter().zip(ends[element..].iter().step_by(batch));
-            let errors = pairs
-                .zip(&model.coordinates)
-                .map(|((&planned, &true_end), axis)| (axis.variable(planned) - axis.variable(true_end)).abs().min(1.0));
-            flaws.error = errors.fold(integrals[element].abs() / plan.cost_scale, f64::max);
-        }
-        Some(flaws)
-    }
-}
-
-/// An element's start and duration, then the controls' fractions at its two ends.
-fn inputs(model: &Model, plan: &Plan, element: usize) -> Vec<f64> {
-    let [first, last] = plan.mesh.knots_of(element).map(|knot| plan.fractions_of(model, knot));
-    [&model.timing(&plan.mesh, element), first, last].concat()
-}
-
-fn by_row(batch: Vec<Vec<f64>>) -> Vec<f64> {
-    (0..batch[0].len()).flat_map(|row| batch.iter().map(move |member| member[row])).collect()
-}
-
-fn tamed(state: f64, coordinate: Coordinate) -> f64 {
-    match coordinate {
-        Coordinate::Linear { centre, width } => {
-            state.clamp(centre - GUESS_WIDTHS * width, centre + GUESS_WIDTHS * width)
-        }
-        Coordinate::Logarithmic { size } => state.max(GUESS_FLOOR * size),
+        let costs = Program::new(plan).element_costs(plan);
+        self.cross(&crossings).into_iter().zip(costs).enumerate().map(flaws).collect()
     }
 }

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use odegym_envs::evaluation::Work;
+use odegym_envs::problem::Problem;
 use pounce_rs::pounce_algorithm::application::{Ma57Config, default_backend_factory, feral_config_from_options};
 use pounce_rs::pounce_restoration::resto_alg_builder::RestoAlgorithmBuilder;
 use pounce_rs::pounce_restoration::resto_inner_solver::make_default_restoration_factory_provider;
@@ -12,9 +13,17 @@ use pounce_rs::{
     Solution, SparsityRequest, StartingPoint, TNLP,
 };
 
-use crate::model::Model;
 use crate::plan::Plan;
 use crate::program::{Evaluation, Iterate, Program};
+
+/// This says nothing of the problem: a mesh that is too coarse, or a poor guess, ends this way too.
+pub(super) const UNSATISFIED: &str = "the solver could not satisfy its equations from any guess";
+
+/// What a failure for this `reason` suggests, when no feasible profile is known.
+pub(super) fn suggestion(reason: &str, problem: &Problem) -> &'static str {
+    let is_suspect = reason == UNSATISFIED && problem.is_constrained();
+    if is_suspect { "; no profile that it tried is feasible, so the problem may be infeasible" } else { "" }
+}
 
 /// The program is already scaled, its bounds are exact, and retries are decided by the caller.
 const OPTIONS: &str = "
@@ -47,21 +56,21 @@ const WARM_OPTIONS: &str = "
 ";
 
 /// Replaces `plan` by the local optimum that the solver reaches from it, or says why there is none.
-pub(super) fn optimise(model: &Model, mut plan: Plan, iterations: usize, work: &mut Work) -> Result<Plan, String> {
-    let program = Program::new(model, &plan);
-    let iterate = program.iterate(model, &plan);
+pub(super) fn optimise(mut plan: Plan, iterations: usize, work: &mut Work) -> Result<Plan, String> {
+    let program = Program::new(&plan);
+    let iterate = program.iterate(&plan);
     let mut application = application(iterate.multipliers.is_some(), iterations);
     let adapter = Rc::new(RefCell::new(Adapter { program, iterate, values: None, gradients: None }));
     let status = application.optimize_tnlp(adapter.clone());
     let Adapter { program, iterate, .. } = &mut *adapter.borrow_mut();
-    program.adopt(model, iterate, &mut plan);
+    program.adopt(iterate, &mut plan);
     *work = *work + program.work;
     match status {
         Status::SolveSucceeded | Status::SolvedToAcceptableLevel => Ok(plan),
         Status::InfeasibleProblemDetected | Status::RestorationFailed | Status::InvalidProblemDefinition => {
-            Err("the solver found no controls that meet the constraints, so the problem may be infeasible".into())
+            Err(UNSATISFIED.into())
         }
-        Status::MaximumIterationsExceeded => Err(format!("the solver did not converge in {iterations} iterations")),
+        Status::MaximumIterationsExceeded => Err("the solver did not converge within its `iterations`".into()),
         Status::DivergingIterates => Err("the solver diverged, so the objective may be unbounded".into()),
         Status::InvalidNumberDetected => Err("the equations or their derivatives are undefined or infinite".into()),
         Status::NotEnoughDegreesOfFreedom => Err("there are more equalities than controls to meet them".into()),

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::radau::Radau;
+
 /// Positions closer than this are one position.
 const RESOLUTION: f64 = 1e-10;
 
@@ -73,6 +75,12 @@ impl Mesh {
 
     pub fn position(&self, element: usize, fraction: f64) -> f64 {
         self.edges[element] + fraction * self.length(element)
+    }
+
+    /// The positions of all the collocation points.
+    pub fn points(&self, radau: &Radau) -> impl Iterator<Item = f64> {
+        (0..self.elements())
+            .flat_map(move |element| radau.nodes[1..].iter().map(move |&node| self.position(element, node)))
     }
 
     /// The element that holds `position`, and the fraction of it that lies before. Beyond the end, that is the end.

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use odegym_envs::policy::{Interface, Policy, Stored};
-use odegym_envs::problem::Problem;
+use odegym_envs::problem::{FEASIBILITY_TOLERANCE, Problem};
 use odegym_envs::settings;
 use odegym_envs::simulator::{Feedback, View};
 use odegym_envs::task::Task;
@@ -12,9 +12,15 @@ use odegym_symbolic::batch::{of_member, set_member};
 use rayon::prelude::*;
 use serde_json::json;
 
+use crate::flow::Flaws;
+use crate::guess;
+use crate::interior_point::suggestion;
 use crate::plan::Plan;
 use crate::planner::Planner;
+use crate::refine::{Judge, parts};
 use crate::settings::Oracle;
+use crate::shooting::Shooting;
+use crate::solve::collocated;
 
 settings! {
     /// The NMPC baseline. Training does nothing: all its work is done while it acts.
@@ -39,13 +45,13 @@ pub struct NmpcPolicy {
     settings: Nmpc,
     model: Arc<Problem>,
     seed: u64,
-    planners: OnceLock<Vec<Planner>>,
+    planner: OnceLock<Planner>,
 }
 
 impl NmpcPolicy {
     /// NMPC that plans with `model`. `seed` chooses its first guesses.
     pub fn new(settings: Nmpc, model: Arc<Problem>, seed: u64) -> Self {
-        Self { settings, model, seed, planners: OnceLock::new() }
+        Self { settings, model, seed, planner: OnceLock::new() }
     }
 
     /// From a policy file, which holds the model's `definition`, to control `plant`.
@@ -70,31 +76,57 @@ impl NmpcPolicy {
         Interface::new(&Task::Problem(self.model.clone()), true)
     }
 
-    fn planners(&self) -> &[Planner] {
+    fn planner(&self) -> &Planner {
         let Nmpc { guesses, degree, iterations, .. } = self.settings;
-        let oracle = Oracle { hold: true, guesses, degree, iterations, refinements: 3, ..Oracle::default() };
-        self.planners.get_or_init(|| Planner::each(&oracle, &Arc::new(self.model.nominal())).collect())
+        let oracle =
+            Oracle { hold: true, guesses, degree, iterations, refinements: 8, tolerance: 1e-3, ..Oracle::default() };
+        self.planner.get_or_init(|| Planner::new(&oracle, &Arc::new(collocated(&self.model))))
     }
 
     /// Brings one episode's plan up to date, and gives the controls for interval `step`.
     fn decide(&self, episode: &mut Option<Episode>, step: usize, state: &[f64]) -> Result<Vec<f64>, String> {
         let remaining = self.model.steps - step;
         let window = step..step + self.settings.horizon.map_or(remaining, |horizon| horizon.min(remaining));
-        if let Some(episode) = episode {
-            episode.replan(&window, state);
-            return Ok(episode.planner.controls(&episode.plan, step));
+        match episode {
+            Some(episode) => episode.replan(&window, state),
+            None => *episode = Some(self.first_plan(&window, state)?),
         }
-        let mut failures = Vec::new();
-        for mut planner in self.planners().iter().cloned() {
-            match planner.plan(&window, state, self.seed) {
-                Ok(plan) => {
-                    let Episode { planner, plan, .. } = episode.insert(Episode { planner, soft: None, plan });
-                    return Ok(planner.controls(plan, step));
-                }
-                Err(reason) => failures.push(reason),
-            }
+        Ok(episode.iter().flat_map(|episode| episode.plan.controls_at(step as f64)).collect())
+    }
+
+    fn first_plan(&self, window: &Range<usize>, start: &[f64]) -> Result<Episode, String> {
+        let mut planner = self.planner().clone();
+        // The global search ranks whole episodes.
+        let mut shooting =
+            (window.len() == self.model.steps).then(|| Shooting::new(&planner.model.problem, start, self.seed));
+        let guesses = guess::first(&planner.model, start, self.settings.guesses, self.seed, shooting.as_mut());
+        let found = planner.search(&mut Unconfirmed, planner.first_mesh(window), start, &guesses);
+        let ((), plan) = found.map_err(|reason| {
+            let hint = if shooting.is_some_and(|search| search.leader.is_none()) {
+                suggestion(&reason, &self.model)
+            } else {
+                ""
+            };
+            format!("NMPC found no first plan from the start {start:?}: {reason}{hint}")
+        })?;
+        Ok(Episode { planner, soft: None, plan })
+    }
+}
+
+/// NMPC asks no evaluator. It accepts a plan whose elements are each nearly right.
+struct Unconfirmed;
+
+impl Judge for Unconfirmed {
+    type Accepted = ();
+
+    fn judge(&mut self, planner: &mut Planner, plan: &Plan, _: bool) -> Result<(), (String, Vec<usize>)> {
+        const ALLOWED: Flaws = Flaws { error: 1e-3, violation: FEASIBILITY_TOLERANCE / 10.0 };
+        let parts = parts(&planner.flow.flaws(plan), ALLOWED, planner.settings.degree);
+        if parts.iter().all(|&parts| parts == 1) {
+            Ok(())
+        } else {
+            Err(("simulation still departs from it".into(), parts))
         }
-        Err(format!("NMPC found no first plan from the start {state:?}: {}", Planner::explain(failures)))
     }
 }
 
@@ -110,10 +142,17 @@ struct Episode {
 impl Episode {
     /// A plant that is not the model can reach states from which no plan is feasible. Feedback must not end there.
     fn replan(&mut self, window: &Range<usize>, state: &[f64]) {
-        let next = self.planner.replan(&self.plan, window, state).ok().or_else(|| {
+        let last = &self.plan;
+        let guess = Plan { cost: f64::NAN, ..last.moved(last.mesh.completed(window, &last.model.jumps), state) };
+        // A plan that could not be refined to the end is better than none.
+        let solved = |planner: &mut Planner, guess| {
+            Some(planner.refine(&mut Unconfirmed, guess, f64::INFINITY).plan).filter(|plan| !plan.cost.is_nan())
+        };
+        let next = solved(&mut self.planner, guess.clone()).or_else(|| {
             self.soft = self.soft.take().or_else(|| self.planner.softened());
-            let soft = self.soft.as_mut()?.replan(&self.plan.without_multipliers(), window, state);
-            soft.ok().map(|plan| plan.without_multipliers())
+            let soft = self.soft.as_mut()?;
+            let plan = solved(soft, Plan { model: soft.model.clone(), ..guess.without_multipliers() })?;
+            Some(Plan { model: self.planner.model.clone(), ..plan.without_multipliers() })
         });
         if let Some(next) = next {
             self.plan = next;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use odegym_envs::policy::{Interface, Policy, Profile, Stored};
+use odegym_envs::policy::{Interface, Policy, Stored};
 use odegym_envs::problem::Problem;
 use odegym_envs::simulator::{Feedback, View};
 use odegym_envs::task::Task;
@@ -25,14 +25,14 @@ impl PerStart {
         Self { settings, problem, seed }
     }
 
-    fn profiles(&self, view: &View) -> Result<Vec<Profile>, String> {
+    fn solutions(&self, view: &View) -> Result<Vec<Solution>, String> {
         if view.time.iter().any(|&time| time != 0.0) {
             return Err("the oracle must be shown the states at t = 0 first".into());
         }
         let solve = |member: usize| {
             let start: Vec<f64> = of_member(view.states, member, view.time.len()).collect();
             let solution = self.settings.solve(&self.problem, &start, self.seed);
-            solution.and_then(Solution::in_open_loop).map_err(|error| format!("from the start {start:?}, {error}"))
+            solution.map_err(|error| format!("from the start {start:?}, {error}"))
         };
         // Collected in order first, so that the failure reported does not depend on the threads.
         let outcomes: Vec<_> = (0..view.time.len()).into_par_iter().map(solve).collect();
@@ -50,7 +50,7 @@ impl Policy for PerStart {
     }
 
     fn controller(&self) -> Box<dyn Feedback + '_> {
-        Box::new(Player { policy: self, profiles: None })
+        Box::new(Player { policy: self, solutions: None })
     }
 
     fn stored(&self) -> Option<Stored> {
@@ -63,20 +63,26 @@ impl Policy for PerStart {
 struct Player<'a> {
     policy: &'a PerStart,
     /// One for each member, once the starts have been seen.
-    profiles: Option<Result<Vec<Profile>, String>>,
+    solutions: Option<Result<Vec<Solution>, String>>,
 }
 
 impl Feedback for Player<'_> {
     fn act(&mut self, view: &View, controls: &mut [f64]) {
-        let Ok(profiles) = self.profiles.get_or_insert_with(|| self.policy.profiles(view)) else {
+        let Ok(solutions) = self.solutions.get_or_insert_with(|| self.policy.solutions(view)) else {
             return controls.fill(f64::NAN);
         };
-        for (member, (profile, &time)) in profiles.iter().zip(view.time).enumerate() {
-            set_member(controls, member, view.time.len(), profile.at(time));
+        let batch = view.time.len();
+        for (member, (Solution { profile, tracker, .. }, &time)) in solutions.iter().zip(view.time).enumerate() {
+            match tracker {
+                Some(tracker) => {
+                    set_member(controls, member, batch, tracker.at(time, of_member(view.states, member, batch)))
+                }
+                None => set_member(controls, member, batch, profile.at(time)),
+            }
         }
     }
 
     fn failure(&self) -> Option<String> {
-        self.profiles.as_ref()?.as_ref().err().cloned()
+        self.solutions.as_ref()?.as_ref().err().cloned()
     }
 }

@@ -1,67 +1,61 @@
-//! Finding local optima on a mesh, and dividing the mesh where it is too coarse.
+//! A problem compiled for collocation, and one solve of it.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use odegym_envs::evaluation::Work;
-use odegym_envs::policy::Profile;
-use odegym_envs::problem::{Constraint, Problem, Scale, random_profile};
-use odegym_envs::random::Stream;
+use odegym_envs::problem::{Constraint, Problem};
 use odegym_symbolic::expr::Expr;
 
-use crate::flow::{Flaws, Flow};
-use crate::interior_point::optimise;
+use crate::flow::Flow;
+use crate::interior_point::{UNSATISFIED, optimise};
 use crate::mesh::Mesh;
 use crate::model::Model;
-use crate::plan::Plan;
+use crate::plan::{Plan, Scale};
 use crate::settings::Oracle;
 
-/// Two optima whose costs differ by less than this fraction are taken to be one.
-const SAME_OPTIMUM: f64 = 1e-4;
-/// How many times smaller than its scale a cost may be.
+/// How many times smaller than its scale a cost or a state may be.
 const SCALE_SLACK: f64 = 20.0;
 /// A cost below this fraction of the problem's typical objective counts as zero.
 const SMALLEST_SCALE: f64 = 1e-20;
-/// The most parts that an element is divided into at once.
-const MAX_PARTS: f64 = 6.0;
-/// What an element may be off by where no evaluator is asked. The violation is a tenth of the feasibility tolerance.
-const UNCONFIRMED: Flaws = Flaws { error: 1e-3, violation: 1e-4 };
+/// The damping after a first failure, the most that is tried, and that under which a solve that gains nothing is the last.
+const FIRST_DAMPING: f64 = 0.1;
+const MOST_DAMPING: f64 = 1.0;
+const SLIGHT_DAMPING: f64 = 1e-3;
+const DAMPED_SOLVES: usize = 24;
+const MOST_FIRST_ELEMENTS: usize = 64;
 /// Where constraints are softened, the mean square of the violations costs this many typical objectives.
 const VIOLATION_PENALTY: f64 = 1e3;
+
+/// How hard to try from one plan.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Effort {
+    /// With a fifth of the iterations. A guess that leads anywhere mostly does so soon.
+    Brief,
+    Plain,
+    /// With damping where the solver fails, and then in other coordinates.
+    Insistent,
+}
 
 /// A problem compiled for collocation. Clones share the machine code.
 #[derive(Clone)]
 pub(crate) struct Planner {
     pub(super) model: Arc<Model>,
+    /// The model without logarithms.
+    plain: Arc<OnceLock<Arc<Model>>>,
     pub(super) settings: Oracle,
-    flow: Flow,
+    pub(super) flow: Flow,
     solver_work: Work,
+    /// No further guess is tried once the solver's evaluations of derivatives have passed this.
+    patience: u64,
 }
 
 impl Planner {
-    /// The planners of a nominal `problem`, to try in turn. Logarithms suit positive states unless they stay at zero, or
-    /// reach it. A state that ran away in the probe rollouts may grow under the best controls too, or be held near its nominal scale.
-    pub fn each(settings: &Oracle, problem: &Arc<Problem>) -> impl Iterator<Item = Self> {
-        let logarithmic = problem.states.iter().any(|state| state.positive).then(|| (problem.clone(), true));
-        let held_down = problem.scales.states.iter().any(Scale::has_run_away).then(|| {
-            let mut problem = Problem::clone(problem);
-            problem.scales.objective = problem.scales.nominal_objective;
-            for scale in problem.scales.states.iter_mut().filter(|scale| scale.has_run_away()) {
-                *scale = Scale { centre: 0.0, width: scale.nominal, size: scale.nominal, ..*scale };
-            }
-            (Arc::new(problem), false)
-        });
-        logarithmic
-            .into_iter()
-            .chain([(problem.clone(), false)])
-            .chain(held_down)
-            .map(|(problem, logarithmic)| Self::new(settings, &problem, logarithmic))
-    }
-
-    fn new(settings: &Oracle, problem: &Arc<Problem>, logarithmic: bool) -> Self {
-        let model = Model::new(problem, settings.hold || problem.sampled, settings.degree, logarithmic);
-        let flow = Flow::new(&model);
-        Self { model: Arc::new(model), settings: settings.clone(), flow, solver_work: Work::default() }
+    /// The planner of a nominal `problem`.
+    pub fn new(settings: &Oracle, problem: &Arc<Problem>) -> Self {
+        let model = Arc::new(Model::new(problem, settings.hold || problem.sampled, settings.degree, true));
+        let (flow, plain, solver_work) = (Flow::new(problem), Arc::default(), Work::default());
+        Self { model, plain, settings: settings.clone(), flow, solver_work, patience: u64::MAX }
     }
 
     /// The planner that pays for violations instead of forbidding them; `None` if there are no constraints.
@@ -74,138 +68,90 @@ impl Planner {
         let mut soft = hard.unconstrained();
         soft.objective.running = &hard.objective.running + penalty(&hard.path_constraints) / hard.horizon;
         soft.objective.terminal = &hard.objective.terminal + penalty(&hard.final_constraints);
-        Some(Self::new(
-            &self.settings,
-            &Arc::new(soft),
-            self.model.coordinates.iter().any(|axis| axis.is_logarithmic()),
-        ))
-    }
-
-    /// One message from the reasons why each planner failed.
-    pub fn explain(mut failures: Vec<String>) -> String {
-        failures.dedup();
-        failures.join("; and with other scaling, ")
+        Some(Self::new(&self.settings, &Arc::new(soft)))
     }
 
     pub(super) fn work(&self) -> Work {
         self.solver_work + Work { model_evaluations: self.flow.evaluations(), ..Work::default() }
     }
 
-    fn optimise(&mut self, plan: Plan) -> Result<Plan, String> {
-        optimise(&self.model, plan, self.settings.iterations, &mut self.solver_work)
+    /// Allows a search as much work as if each guess, and one more, took all its iterations on an element for each interval.
+    pub(super) fn renew_patience(&mut self) {
+        let Oracle { guesses, iterations, degree, elements, .. } = self.settings;
+        let points = degree * self.model.problem.steps.max(elements.unwrap_or(0)).max(MOST_FIRST_ELEMENTS);
+        self.patience = self.solver_work.derivative_evaluations + (2 * (guesses + 1) * iterations * points) as u64;
     }
 
-    /// The solver's tolerances are too loose for a cost far below its scale, so such a plan is scaled and solved again.
-    fn optimise_in_scale(&mut self, plan: Plan) -> Result<Plan, String> {
-        let smallest = SMALLEST_SCALE * self.model.problem.scales.objective;
-        let mut plan = self.optimise(plan)?;
-        while plan.magnitude.max(smallest) < plan.cost_scale / SCALE_SLACK {
-            plan = self.optimise(Plan { cost_scale: plan.magnitude.max(smallest), ..plan })?;
+    pub(super) fn has_patience(&self) -> bool {
+        self.solver_work.derivative_evaluations < self.patience
+    }
+
+    /// The mesh that a search over the control intervals `window` begins on.
+    pub(super) fn first_mesh(&self, window: &Range<usize>) -> Mesh {
+        let elements = self.settings.elements.unwrap_or((window.len() / 4).clamp(12, MOST_FIRST_ELEMENTS));
+        Mesh::even(window, elements, &self.model.jumps, self.model.held)
+    }
+
+    /// The local optimum that `plan` leads to, on its own mesh. A guess is solved for in logarithms if the model has any, and
+    /// any other plan as it was last time. If that fails, as where a positive state reaches zero, the other way is tried.
+    pub(super) fn optimise(&mut self, plan: &Plan, effort: Effort) -> Result<Plan, String> {
+        let own = if plan.multipliers.is_some() { Some(plan.clone()) } else { plan.in_terms_of(&plan.model) };
+        let has_own = own.is_some();
+        let outcome = own.ok_or_else(|| UNSATISFIED.to_string()).and_then(|plan| self.optimise_in_scale(plan, effort));
+        if outcome.is_ok()
+            || (has_own && effort != Effort::Insistent)
+            || !self.model.coordinates.iter().any(|axis| axis.is_logarithmic())
+        {
+            return outcome;
         }
-        plan.magnitude = plan.magnitude.max(smallest);
-        Ok(plan)
+        let Model { problem, held, radau, .. } = &*self.model;
+        let plain = || Arc::new(Model::new(problem, *held, radau.degree(), false));
+        let other = if Arc::ptr_eq(&plan.model, &self.model) { self.plain.get_or_init(plain) } else { &self.model };
+        plan.in_terms_of(other).map_or(outcome, |plan| self.optimise_in_scale(plan, effort))
     }
 
-    /// The meshes to search on, in turn. The second is for problems that the first is too coarse to be feasible on.
-    pub(super) fn first_meshes(&self, window: &Range<usize>) -> [Mesh; 2] {
-        let elements = self.settings.elements.unwrap_or((window.len() / 4).clamp(12, 64));
-        [elements, window.len().max(4 * elements)]
-            .map(|count| Mesh::even(window, count, &self.model.jumps, self.model.held))
-    }
-
-    /// The distinct local optima that the guesses lead to, best first; or why the first guess led to none.
-    pub(super) fn search(&mut self, mesh: &Mesh, start: &[f64], seed: u64) -> Result<Vec<Plan>, String> {
-        let (mut optima, mut failure) = (Vec::new(), None);
-        for guess in 0..self.settings.guesses {
-            let fractions = guessed_fractions(mesh.knots.len(), self.model.sizes().1, seed, guess);
-            match self.descend(mesh.clone(), start, fractions) {
-                Ok(plan) => optima.push(plan),
-                Err(reason) => failure = failure.or(Some(reason)),
+    /// The proximal point method. Where the solver loses its way, it is charged for the distance from its last good plan, and the
+    /// charge is then lowered step by step.
+    fn optimise_damped(&mut self, mut plan: Plan) -> Result<Plan, String> {
+        let mut before = f64::NAN;
+        for _ in 0..DAMPED_SOLVES {
+            let iterations = self.settings.iterations.div_ceil(if plan.damping > 0.0 { 4 } else { 2 });
+            match optimise(plan.clone(), iterations, &mut self.solver_work) {
+                Ok(next) if next.damping == 0.0 => return Ok(next),
+                Ok(next)
+                    if next.damping <= SLIGHT_DAMPING
+                        && before - next.cost <= self.settings.tolerance * next.magnitude =>
+                {
+                    return Ok(Plan { damping: SLIGHT_DAMPING * 10.0, ..next });
+                }
+                Ok(next) => (before, plan) = (next.cost, Plan { damping: next.damping / 10.0, ..next }),
+                Err(reason) if plan.damping >= MOST_DAMPING => return Err(reason),
+                Err(_) => plan.damping = if plan.damping > 0.0 { 30.0 * plan.damping } else { FIRST_DAMPING },
             }
         }
-        optima.sort_by(|a, b| a.cost.total_cmp(&b.cost));
-        optima.dedup_by(|next, last| next.cost - last.cost <= SAME_OPTIMUM * last.magnitude);
-        failure.filter(|_| optima.is_empty()).map_or(Ok(optima), Err)
+        Err(format!("the solver did not converge in {DAMPED_SOLVES} damped solves"))
     }
 
-    /// The local optimum that `profile` leads to, with an element for each control interval.
-    pub(super) fn follow(&mut self, profile: &Profile, start: &[f64]) -> Result<Plan, String> {
-        let problem = &self.model.problem;
-        let mesh = Mesh::even(&(0..problem.steps), problem.steps, &self.model.jumps, self.model.held);
-        let values =
-            mesh.knots.iter().flat_map(|&knot| profile.at(problem.time_after(knot + 0.5)).zip(&problem.controls));
-        let fractions = values.map(|(value, control)| (value - control.min) / (control.max - control.min)).collect();
-        self.descend(mesh, start, fractions)
-    }
-
-    fn descend(&mut self, mesh: Mesh, start: &[f64], fractions: Vec<f64>) -> Result<Plan, String> {
-        let plan = self.flow.guess(&self.model, mesh, start, fractions).ok_or("a positive state stays at zero")?;
-        self.optimise_in_scale(plan)
-    }
-
-    /// Solves again on another mesh, from the same start.
-    pub(super) fn solve_on(&mut self, plan: &Plan, mesh: Mesh) -> Result<Plan, String> {
-        self.optimise_in_scale(plan.moved(&self.model, mesh, plan.states_before(&self.model, 0)))
-    }
-
-    pub(super) fn flaws(&mut self, plan: &Plan) -> Vec<Flaws> {
-        let unknown = || vec![Flaws { error: 1.0, violation: 0.0 }; plan.mesh.elements()];
-        self.flow.flaws(&self.model, plan).unwrap_or_else(unknown)
-    }
-
-    /// Into how many parts to divide each element to bring its flaws within `allowed`.
-    pub(super) fn parts(&self, flaws: &[Flaws], allowed: Flaws) -> Vec<usize> {
-        // A violation between points shrinks with the square of their distance. Stiffness can lower the error's
-        // order to about the degree.
-        let order = (self.settings.degree + 1) as f64;
-        let parts = |flaws: &Flaws| {
-            (flaws.error / allowed.error).powf(order.recip()).max((flaws.violation / allowed.violation).sqrt())
-        };
-        flaws.iter().map(|flaws| parts(flaws).ceil().clamp(1.0, MAX_PARTS) as usize).collect()
-    }
-
-    /// A plan for the control intervals `window`, found from the guesses.
-    pub fn plan(&mut self, window: &Range<usize>, start: &[f64], seed: u64) -> Result<Plan, String> {
-        let attempt = |planner: &mut Self, mesh: &Mesh| {
-            let best = planner.search(mesh, start, seed)?.swap_remove(0);
-            planner.replan(&best, window, start)
-        };
-        let [coarse, fine] = self.first_meshes(window);
-        attempt(self, &coarse).or_else(|_| attempt(self, &fine))
-    }
-
-    /// A plan for `window`, warm-started from `previous`, on a mesh that is refined by its local errors alone.
-    pub fn replan(&mut self, previous: &Plan, window: &Range<usize>, start: &[f64]) -> Result<Plan, String> {
-        let mut plan =
-            self.optimise(previous.moved(&self.model, previous.mesh.completed(window, &self.model.jumps), start))?;
-        for _ in 0..self.settings.refinements {
-            let flaws = self.flaws(&plan);
-            let mesh = plan.mesh.split(&self.parts(&flaws, UNCONFIRMED));
-            if mesh.elements() == plan.mesh.elements() || mesh.is_too_fine() {
-                break;
+    /// The solver's tolerances are too loose for an optimum far below its scales, so that is scaled and solved again.
+    fn optimise_in_scale(&mut self, mut plan: Plan, effort: Effort) -> Result<Plan, String> {
+        let smallest = SMALLEST_SCALE * self.model.problem.scales.nominal_objective;
+        loop {
+            plan = match effort {
+                Effort::Brief => optimise(plan, self.settings.iterations.div_ceil(5), &mut self.solver_work),
+                Effort::Plain => optimise(plan, self.settings.iterations, &mut self.solver_work),
+                Effort::Insistent => self.optimise_damped(plan),
+            }?;
+            plan.magnitude = plan.magnitude.max(smallest);
+            let scales = plan.own_scales();
+            let shrunk = |(own, used): (&Scale, &Scale)| own.width < used.width / SCALE_SLACK;
+            let is_off = plan.magnitude < plan.cost_scale / SCALE_SLACK || scales.iter().zip(&plan.scales).any(shrunk);
+            if is_off || plan.magnitude > plan.cost_scale {
+                plan.cost_scale = plan.magnitude;
             }
-            let Ok(finer) = self.optimise(plan.moved(&self.model, mesh, start)) else { break };
-            plan = finer;
+            plan.scales = scales;
+            if !is_off {
+                return Ok(plan);
+            }
         }
-        Ok(plan)
     }
-
-    /// The controls that `plan` holds through interval `step`; beyond its end, its last.
-    pub fn controls(&self, plan: &Plan, step: usize) -> Vec<f64> {
-        plan.controls_at(&self.model, step as f64).collect()
-    }
-}
-
-/// The first guess keeps every control midway, the second lets it rise across its range, and the third lets it fall. Each
-/// further one draws new controls along the way, once more often than the last.
-fn guessed_fractions(knots: usize, controls: usize, seed: u64, guess: usize) -> Vec<f64> {
-    let level =
-        |knot: usize| [0.5, (knot as f64 + 0.5) / knots as f64, 1.0 - (knot as f64 + 0.5) / knots as f64][guess];
-    if guess < 3 {
-        return (0..knots).flat_map(|knot| vec![level(knot); controls]).collect();
-    }
-    random_profile(Stream::Agent.generator(&[seed, guess as u64]), controls, knots, guess - 2)
-        .take(knots)
-        .flatten()
-        .collect()
 }

@@ -1,6 +1,7 @@
 //! The nonlinear program of one mesh: the model's terms, laid out over the variables.
 //!
-//! The variables are those of [`Plan::states`] followed by [`Plan::fractions`]. The start is fixed by its bounds.
+//! The variables are those of [`Plan::states`] followed by [`Plan::fractions`]. The start is fixed by its bounds. The solver sees
+//! the states, and their equations, on the plan's own scales.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -8,8 +9,8 @@ use std::sync::Arc;
 use odegym_envs::evaluation::Work;
 use odegym_symbolic::kernel::Kernel;
 
-use crate::model::{INSET, Model};
-use crate::plan::{Multipliers, Plan};
+use crate::model::INSET;
+use crate::plan::{Multipliers, Plan, Scale};
 use crate::terms::Terms;
 
 /// The cost is scaled to about this, which gives each element's part a gradient of order one.
@@ -28,12 +29,15 @@ struct Block {
 }
 
 impl Block {
-    fn new(terms: &Arc<Terms>, sites: &[Site], first_row: usize) -> Self {
+    fn new(terms: &Arc<Terms>, sites: &[Site], rounding: f64, first_row: usize) -> Self {
         let variables = sites.first().map_or(0, |(_, variables)| variables.len());
         Self {
             terms: terms.clone(),
             batch: sites.len(),
-            parameters: (0..2).flat_map(|row| sites.iter().map(move |site| site.0[row])).collect(),
+            parameters: (0..2)
+                .flat_map(|row| sites.iter().map(move |site| site.0[row]))
+                .chain(vec![rounding; sites.len()])
+                .collect(),
             variables: (0..variables).flat_map(|row| sites.iter().map(move |site| site.1[row])).collect(),
             rows: first_row..first_row + sites.len() * terms.equalities.len(),
         }
@@ -78,6 +82,15 @@ pub(super) struct Program {
     element_rows: Range<usize>,
     final_rows: Range<usize>,
     cost_factor: f64,
+    /// The scale of each variable.
+    scales: Vec<Scale>,
+    /// The factor on each constraint, and on each entry of their Jacobian and of the Hessian.
+    row_factors: Vec<f64>,
+    jacobian_factors: Vec<f64>,
+    hessian_factors: Vec<f64>,
+    /// The plan as a point, and the weight of the squared distance from it in the cost.
+    anchor: Vec<f64>,
+    damping: f64,
     points: u64,
     /// The range of each variable.
     pub bounds: Vec<[f64; 2]>,
@@ -89,10 +102,11 @@ pub(super) struct Program {
 
 impl Program {
     /// The program on `plan`'s mesh, from its start.
-    pub fn new(model: &Model, plan: &Plan) -> Self {
+    pub fn new(plan: &Plan) -> Self {
+        let model = &plan.model;
         let (mut blocks, mut equalities) = (Vec::new(), Vec::new());
-        for (terms, sites) in sites(model, plan) {
-            blocks.push(Block::new(terms, &sites, equalities.len()));
+        for (terms, sites) in sites(plan) {
+            blocks.push(Block::new(terms, &sites, plan.rounding, equalities.len()));
             equalities.extend(terms.equalities.repeat(sites.len()));
         }
         let (element_rows, final_rows) = (blocks[0].rows.clone(), blocks[blocks.len() - 1].rows.clone());
@@ -100,56 +114,127 @@ impl Program {
         let points = plan.mesh.elements() * model.radau.degree();
         let start =
             model.coordinates.iter().zip(&plan.states).map(|(coordinate, &state)| [coordinate.variable(state); 2]);
-        let bounds =
-            start.chain(model.limits.repeat(points)).chain(plan.fractions.iter().map(|_| [0.0, 1.0])).collect();
-        let (cost_factor, points) = (SCALED_COST / plan.cost_scale, points as u64);
-        Self { blocks, element_rows, final_rows, cost_factor, points, bounds, equalities, work: Work::default() }
+        let ranges = start.chain(model.limits.repeat(points)).chain(plan.fractions.iter().map(|_| [0.0, 1.0]));
+        let scales = [plan.scales.repeat(points + 1), vec![Scale::UNIT; plan.fractions.len()]].concat();
+        let at_point = model.element.equalities.len() / model.radau.degree();
+        let at_point = (0..at_point).map(|row| plan.scales.get(row).map_or(1.0, |scale| scale.width.recip()));
+        let mut row_factors = at_point.collect::<Vec<_>>().repeat(points);
+        row_factors.resize(equalities.len(), 1.0);
+        let mut program = Self {
+            bounds: ranges.zip(&scales).map(|(range, scale)| range.map(|end| scale.apply(end))).collect(),
+            cost_factor: SCALED_COST / plan.cost_scale,
+            anchor: Vec::new(),
+            damping: plan.damping * SCALED_COST / points as f64,
+            points: points as u64,
+            jacobian_factors: Vec::new(),
+            hessian_factors: Vec::new(),
+            work: Work::default(),
+            blocks,
+            element_rows,
+            final_rows,
+            scales,
+            row_factors,
+            equalities,
+        };
+        let width = |variable: usize| program.scales[variable].width;
+        let jacobian =
+            program.jacobian_entries().map(|(row, column)| program.row_factors[row] * width(column)).collect();
+        let hessian = program.term_hessian_entries().map(|(row, column)| width(row) * width(column)).collect();
+        (program.jacobian_factors, program.hessian_factors) = (jacobian, hessian);
+        program.anchor = program.iterate(plan).variables;
+        program
     }
 
     /// A plan as a point of this program.
-    pub fn iterate(&self, model: &Model, plan: &Plan) -> Iterate {
-        let states = plan.states.iter().zip(model.coordinates.iter().cycle());
-        let variables =
-            states.map(|(&state, coordinate)| coordinate.variable(state)).chain(plan.fractions.iter().copied());
-        let scaled = |values: &[f64]| values.iter().map(|value| value * self.cost_factor).collect::<Vec<f64>>();
+    pub fn iterate(&self, plan: &Plan) -> Iterate {
+        let variables = plan.variables().into_iter().zip(&self.scales).map(|(value, scale)| scale.apply(value));
         let multipliers = plan.multipliers.as_ref().map(|known| {
             let mut rows = known.elements.clone();
             rows.resize(self.final_rows.start, 0.0);
             rows.extend(&known.final_constraints);
             rows.resize(self.final_rows.end, 0.0);
-            (scaled(&rows), known.bounds.each_ref().map(|side| scaled(side)))
+            let [of_rows, of_bounds] = self.multiplier_factors();
+            (products(&rows, &of_rows), known.bounds.each_ref().map(|side| products(side, &of_bounds)))
         });
         Iterate { variables: variables.collect(), multipliers }
     }
 
+    /// What turns a plan's multipliers into this program's: for the constraints, and for the bounds.
+    fn multiplier_factors(&self) -> [Vec<f64>; 2] {
+        [
+            self.row_factors.iter().map(|factor| self.cost_factor / factor).collect(),
+            self.scales.iter().map(|scale| self.cost_factor * scale.width).collect(),
+        ]
+    }
+
+    fn unscaled(&self, point: &[f64]) -> Vec<f64> {
+        point.iter().zip(&self.scales).map(|(value, scale)| value * scale.width + scale.centre).collect()
+    }
+
+    /// The running cost of each of a plan's elements.
+    pub fn element_costs(&self, plan: &Plan) -> Vec<f64> {
+        self.element_values(plan)[..plan.mesh.elements()].into()
+    }
+
+    /// That, plus the element's constraints times the plan's multipliers. As far as controls go, it is the Hamiltonian's integral.
+    pub fn element_lagrangians(&self, plan: &Plan) -> Vec<f64> {
+        let (values, elements) = (self.element_values(plan), plan.mesh.elements());
+        let multipliers = &plan.multipliers.as_ref().expect("the plan is solved").elements;
+        let lagrangian = |(element, multipliers): (usize, &[f64])| {
+            let weights = [1.0].iter().chain(multipliers);
+            values[element..].iter().step_by(elements).zip(weights).map(|(value, weight)| value * weight).sum()
+        };
+        multipliers.chunks(multipliers.len() / elements).enumerate().map(lagrangian).collect()
+    }
+
+    fn element_values(&self, plan: &Plan) -> Vec<f64> {
+        let terms = &self.blocks[0].terms;
+        self.blocks[0].run(&terms.values, 1 + terms.equalities.len(), &plan.variables())
+    }
+
     /// Writes a solution of this program into `plan`.
-    pub fn adopt(&mut self, model: &Model, solution: &Iterate, plan: &mut Plan) {
-        let (states, fractions) = solution.variables.split_at(plan.states.len());
+    pub fn adopt(&mut self, solution: &Iterate, plan: &mut Plan) {
+        let model = &plan.model;
+        let variables = self.unscaled(&solution.variables);
+        let (states, fractions) = variables.split_at(plan.states.len());
         let states = plan.states.iter_mut().zip(states).zip(model.coordinates.iter().cycle());
         states.skip(model.coordinates.len()).for_each(|((state, &variable), axis)| *state = axis.state(variable));
         plan.fractions.copy_from_slice(fractions);
-        plan.cost = self.values(&solution.variables).cost / self.cost_factor;
+        plan.cost = self.undamped_values(&solution.variables).cost / self.cost_factor;
         // An optimum may be zero, so its size needs a floor. The problem's typical objective would not do: under
         // unstable dynamics that is many decades above the optimum.
-        let nearby = self.iterate(model, &plan.disturbed(model)).variables;
-        let floor = 1e-4 * (self.values(&nearby).cost / self.cost_factor).abs();
+        let nearby = self.iterate(&plan.disturbed()).variables;
+        let floor = 1e-4 * (self.undamped_values(&nearby).cost / self.cost_factor).abs();
         plan.magnitude = plan.cost.abs().max(floor.min(model.problem.scales.objective));
-        let unscaled = |values: &[f64]| values.iter().map(|value| value / self.cost_factor).collect();
-        plan.multipliers = solution.multipliers.as_ref().map(|(rows, bounds)| Multipliers {
-            elements: unscaled(&rows[self.element_rows.clone()]),
-            final_constraints: unscaled(&rows[self.final_rows.clone()]),
-            bounds: bounds.each_ref().map(|side| unscaled(side)),
+        let [of_rows, of_bounds] =
+            self.multiplier_factors().map(|factors| Vec::from_iter(factors.into_iter().map(f64::recip)));
+        plan.multipliers = solution.multipliers.as_ref().map(|(rows, bounds)| {
+            let rows = products(rows, &of_rows);
+            Multipliers {
+                elements: rows[self.element_rows.clone()].into(),
+                final_constraints: rows[self.final_rows.clone()].into(),
+                bounds: bounds.each_ref().map(|side| products(side, &of_bounds)),
+            }
         });
     }
 
     pub fn values(&mut self, point: &[f64]) -> Evaluation<f64> {
+        let Evaluation { cost, constraints } = self.undamped_values(point);
+        let distance: f64 = point.iter().zip(&self.anchor).map(|(value, anchor)| (value - anchor).powi(2)).sum();
+        Evaluation { cost: cost + self.damping / 2.0 * distance, constraints }
+    }
+
+    fn undamped_values(&mut self, point: &[f64]) -> Evaluation<f64> {
         self.work.model_evaluations += self.points;
-        let (mut cost, mut constraints) = (0.0, vec![0.0; self.equalities.len()]);
+        let (point, mut cost, mut constraints) = (&self.unscaled(point), 0.0, vec![0.0; self.equalities.len()]);
         for block in &self.blocks {
             let values = block.run(&block.terms.values, 1 + block.terms.equalities.len(), point);
             cost += values[..block.batch].iter().sum::<f64>() * self.cost_factor;
             for (output, values) in values.chunks(block.batch).enumerate().skip(1) {
-                block.rows_of(output).zip(values).for_each(|(row, &value)| constraints[row] = value);
+                block
+                    .rows_of(output)
+                    .zip(values)
+                    .for_each(|(row, &value)| constraints[row] = value * self.row_factors[row]);
             }
         }
         Evaluation { cost, constraints }
@@ -158,28 +243,35 @@ impl Program {
     /// The cost's gradient, and the constraints' derivatives in the order of [`Program::jacobian_entries`].
     pub fn gradients(&mut self, point: &[f64]) -> Evaluation<Vec<f64>> {
         self.work.derivative_evaluations += self.points;
-        let (mut cost, mut constraints) = (vec![0.0; point.len()], Vec::new());
+        let mut cost: Vec<f64> =
+            point.iter().zip(&self.anchor).map(|(value, anchor)| self.damping * (value - anchor)).collect();
+        let (point, mut constraints) = (&self.unscaled(point), Vec::new());
         for block in &self.blocks {
             let Terms { jacobian, cost_entries, .. } = &*block.terms;
             let values = block.run(&jacobian.kernel, jacobian.entries.len(), point);
             let columns =
                 jacobian.entries[..*cost_entries].iter().flat_map(|&(_, variable)| block.columns_of(variable));
-            columns.zip(&values).for_each(|(column, value)| cost[column] += value * self.cost_factor);
+            columns
+                .zip(&values)
+                .for_each(|(column, value)| cost[column] += value * self.cost_factor * self.scales[column].width);
             constraints.extend_from_slice(&values[cost_entries * block.batch..]);
         }
-        Evaluation { cost, constraints }
+        Evaluation { cost, constraints: products(&constraints, &self.jacobian_factors) }
     }
 
     /// The Hessian of the weighted cost and constraints, in the order of [`Program::hessian_entries`].
-    pub fn hessian(&mut self, point: &[f64], cost_weight: f64, multipliers: &[f64], mut values: &mut [f64]) {
+    pub fn hessian(&mut self, point: &[f64], cost_weight: f64, multipliers: &[f64], entries: &mut [f64]) {
         self.work.derivative_evaluations += self.points;
+        let (point, mut values) = (&self.unscaled(point), &mut *entries);
         for block in &self.blocks {
             let (hessian, mut weights) = (&block.terms.hessian, vec![cost_weight * self.cost_factor; block.batch]);
             let rows = (1..=block.terms.equalities.len()).flat_map(|output| block.rows_of(output));
-            weights.extend(rows.map(|row| multipliers[row]));
+            weights.extend(rows.map(|row| multipliers[row] * self.row_factors[row]));
             hessian.kernel.run(block.batch, [&block.parameters, &block.gather(point), &weights], [values]);
             values = &mut values[hessian.entries.len() * block.batch..];
         }
+        values.fill(cost_weight * self.damping);
+        entries.iter_mut().zip(&self.hessian_factors).for_each(|(entry, factor)| *entry *= factor);
     }
 
     pub fn jacobian_entries(&self) -> impl Iterator<Item = (usize, usize)> {
@@ -191,6 +283,11 @@ impl Program {
 
     /// The lower triangle, since every site lists its variables in rising order. Entries that repeat are to be summed.
     pub fn hessian_entries(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.term_hessian_entries()
+            .chain((0..if self.damping > 0.0 { self.scales.len() } else { 0 }).map(|index| (index, index)))
+    }
+
+    fn term_hessian_entries(&self) -> impl Iterator<Item = (usize, usize)> {
         self.blocks.iter().flat_map(|block| {
             block
                 .terms
@@ -202,8 +299,13 @@ impl Program {
     }
 }
 
+fn products(values: &[f64], factors: &[f64]) -> Vec<f64> {
+    values.iter().zip(factors).map(|(value, factor)| value * factor).collect()
+}
+
 /// Where each of the model's terms applies. The elements come first, and the final constraints last.
-fn sites<'a>(model: &'a Model, plan: &Plan) -> [(&'a Arc<Terms>, Vec<Site>); 6] {
+fn sites(plan: &Plan) -> [(&Arc<Terms>, Vec<Site>); 6] {
+    let model = &plan.model;
     let ((states, controls), problem, mesh) = (model.sizes(), &model.problem, &plan.mesh);
     let variables = |edges: Range<usize>, [first, last]: [usize; 2]| {
         let [from, to] = [edges.start, edges.end].map(|edge| edge * model.radau.degree() * states);

@@ -3,6 +3,7 @@
 use crate::bisection::bisect;
 
 /// The points of one element, and the polynomial through them.
+#[derive(Clone, Debug)]
 pub(super) struct Radau {
     /// Zero, then the collocation points. The last is 1.
     pub nodes: Vec<f64>,
@@ -27,12 +28,13 @@ impl Radau {
         self.weights.len()
     }
 
-    /// The polynomial that is 1 at node `index` and 0 at the others, at `fraction`.
-    pub fn basis(&self, index: usize, fraction: f64) -> f64 {
-        self.factors(index, fraction, index)
+    /// `count` polynomials at `fraction`, from values that are `known` a node at a time.
+    pub fn interpolate(&self, known: &[f64], count: usize, fraction: f64) -> impl Iterator<Item = f64> {
+        let basis: Vec<f64> = (0..self.nodes.len()).map(|node| self.factors(node, fraction, node)).collect();
+        (0..count).map(move |index| basis.iter().zip(known[index..].iter().step_by(count)).map(|(a, b)| a * b).sum())
     }
 
-    /// The derivative of that polynomial.
+    /// The derivative of the polynomial that is 1 at node `index` and 0 at the others.
     pub fn derivative(&self, index: usize, fraction: f64) -> f64 {
         let others = (0..self.nodes.len()).filter(|&other| other != index);
         others.map(|other| self.factors(index, fraction, other) / (self.nodes[index] - self.nodes[other])).sum()

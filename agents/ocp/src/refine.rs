@@ -1,148 +1,209 @@
-//! From a coarse optimum to one that the evaluator confirms.
-
-use odegym_envs::evaluation::{Score, Scorer, Work};
-use odegym_envs::policy::Profile;
-use odegym_envs::problem::Goal;
+//! The one method of the oracle and of NMPC: solve from each guess, and divide the mesh where simulation shows it to be wrong.
 
 use crate::flow::Flaws;
+use crate::guess::{FIRST_ROUNDING, Guess};
 use crate::mesh::Mesh;
 use crate::plan::Plan;
-use crate::planner::Planner;
-use crate::solution::Solution;
+use crate::planner::{Effort, Planner};
 
-/// A coarse optimum is refined too if its cost is within this fraction of the best one's.
-const CONTENDER: f64 = 0.02;
-/// One refinement aims at no less than this fraction of the worst error. Under unstable dynamics one bad element can
-/// cause any disagreement, and dividing all the others would be wasted.
-const DEEPEST_CUT: f64 = 0.01;
-/// Dynamics that amplify the elements' errors this many times over cannot be followed without feedback.
-const UNSTABLE: f64 = 1e4;
+/// Two optima whose costs differ by less than this fraction are taken to be one.
+const SAME_OPTIMUM: f64 = 1e-4;
+/// A mesh can be trusted to rank optima if refinement changes a cost by less than this fraction.
+const FAITHFUL: f64 = 0.02;
+/// The most meshes that the guesses are solved on.
+const SEARCHES: usize = 3;
+/// How many of the guesses the solver may insist on.
+const INSISTED: usize = 3;
+/// A cost that still changes by less than this fraction in the last refinement counts as settled.
+const SETTLED: f64 = 3e-4;
+/// The most parts that an element is divided into at once.
+const MAX_PARTS: f64 = 6.0;
 
-/// The best profile that the guesses lead to, or that `hint` does.
-pub(super) fn best(
-    planner: &mut Planner,
-    evaluator: &mut Scorer,
-    start: &[f64],
-    seed: u64,
-    hint: Option<&Profile>,
-) -> Result<Solution, String> {
-    let [coarse, fine] = planner.first_meshes(&(0..planner.model.problem.steps));
-    let found = best_from(planner, evaluator, &coarse, start, seed)
-        .or_else(|_| best_from(planner, evaluator, &fine, start, seed));
-    let Some(Ok(plan)) = hint.map(|profile| planner.follow(profile, start)) else { return found };
-    better(found, confirm(planner, evaluator, plan), planner.model.problem.objective.goal)
+/// Says when a plan is accurate enough.
+pub(super) trait Judge {
+    /// What an accurate plan comes to.
+    type Accepted;
+
+    /// Accepts `plan`, unless it is inaccurate or still `improving`. Otherwise says what is wrong, and into how many parts to divide each element.
+    fn judge(
+        &mut self,
+        planner: &mut Planner,
+        plan: &Plan,
+        improving: bool,
+    ) -> Result<Self::Accepted, (String, Vec<usize>)>;
 }
 
-fn better(best: Result<Solution, String>, next: Result<Solution, String>, goal: Goal) -> Result<Solution, String> {
-    match (best, next) {
-        (Ok(best), Ok(next)) if next.score.beats(&best.score, goal) => Ok(next),
-        (Err(_), Ok(next)) => Ok(next),
-        (best, _) => best,
-    }
+/// What refinement has made of one optimum.
+pub(super) struct Refined<T> {
+    pub outcome: Result<T, String>,
+    /// The last plan that was solved, or else the one that it began with.
+    pub plan: Plan,
+    /// If the first mesh misled: the one to search on again, and what this optimum costs there.
+    better_mesh: Option<(Mesh, f64)>,
 }
 
-fn best_from(
-    planner: &mut Planner,
-    evaluator: &mut Scorer,
-    mesh: &Mesh,
-    start: &[f64],
-    seed: u64,
-) -> Result<Solution, String> {
-    let goal = planner.model.problem.objective.goal;
-    let mut optima = planner.search(mesh, start, seed)?.into_iter();
-    let first = optima.next().expect("a search that succeeds has an optimum");
-    let reach = first.cost + CONTENDER * first.magnitude;
-    let mut best = confirm(planner, evaluator, first);
-    for plan in optima {
-        if best.is_ok() && plan.cost > reach {
-            break;
-        }
-        best = better(best, confirm(planner, evaluator, plan), goal);
-    }
-    best
+/// A local optimum on a mesh, and the guesses that lead to it.
+pub(super) struct Basin<'a> {
+    pub plan: Plan,
+    guesses: Vec<&'a Guess>,
 }
 
-/// Refines until the evaluator agrees with the program and finds it feasible, and continuous controls stop improving.
-fn confirm(planner: &mut Planner, evaluator: &mut Scorer, mut plan: Plan) -> Result<Solution, String> {
-    let (model, tolerance) = (planner.model.clone(), planner.settings.tolerance);
-    let mut evaluated = |plan: &Plan| {
-        let profile = plan.profile(&model);
-        let score = evaluator.score(&profile).map_err(|error| format!("under its controls {error}"))?;
-        Ok(Solution { profile, score, needs_feedback: false, work: Work::default() })
+/// Into how many parts to divide each element of this `degree`, to bring its flaws within `allowed`.
+pub(super) fn parts(flaws: &[Flaws], allowed: Flaws, degree: usize) -> Vec<usize> {
+    // A violation between points shrinks with the square of their distance. Stiffness can lower the error's order to about the degree.
+    let parts = |flaws: &Flaws| {
+        (flaws.error / allowed.error).powf(1.0 / (degree + 1) as f64).max((flaws.violation / allowed.violation).sqrt())
     };
-    if planner.settings.refinements == 0 {
-        return evaluated(&plan);
-    }
-    let mut mesh = plan.mesh.completed(&plan.mesh.window(), &model.jumps);
-    if !model.held && mesh.elements() < 2 * plan.mesh.elements() {
-        mesh = mesh.split(&vec![2; mesh.elements()]);
-    }
-    let mut doubt = String::new();
-    for _ in 0..planner.settings.refinements {
-        let cost_before = plan.cost;
-        plan = planner.solve_on(&plan, mesh)?;
-        let magnitude = plan.magnitude;
-        let improving = !model.held && (plan.cost - cost_before).abs() > tolerance * magnitude;
-        let flaws = planner.flaws(&plan);
-        let worst = |flaw: fn(&Flaws) -> f64| flaws.iter().map(flaw).fold(0.0, f64::max);
+    flaws.iter().map(|flaws| parts(flaws).ceil().clamp(1.0, MAX_PARTS) as usize).collect()
+}
 
-        let verdict = evaluated(&plan);
-        let (disagreement, violation) = verdict.as_ref().map_or((1.0, 0.0), |Solution { score, .. }| {
-            (
-                (model.problem.objective.goal.cost_sign() * score.objective - plan.cost).abs() / magnitude,
-                score.violation,
-            )
-        });
-        doubt = match verdict {
-            Err(reason) => reason,
-            Ok(_) if violation > tolerance => format!("its controls violate a constraint by {violation:.1e}"),
-            Ok(_) if disagreement > tolerance => {
-                format!("simulation changes its objective by a fraction of {disagreement:.1e}")
+impl Planner {
+    /// The best plan that `guesses` lead to from `start`, once `judge` accepts it.
+    ///
+    /// They are solved on `mesh`, and each optimum that could be the best is refined. If that shows the mesh to have misled,
+    /// all is done again on a finer one.
+    pub(super) fn search<J: Judge>(
+        &mut self,
+        judge: &mut J,
+        mut mesh: Mesh,
+        start: &[f64],
+        guesses: &[Guess],
+    ) -> Result<(J::Accepted, Plan), String> {
+        self.renew_patience();
+        let (mut best, mut failure) = (None::<(J::Accepted, Plan)>, None);
+        let (mut hopeful, mut known): (Vec<&Guess>, _) = (guesses.iter().collect(), f64::NAN);
+        for _ in 0..SEARCHES {
+            let (basins, mut next) =
+                match self.basins(&mesh, start, &hopeful, best.as_ref().map_or(f64::INFINITY, |(_, best)| best.cost)) {
+                    Ok(basins) => (basins, None),
+                    Err(reason) => {
+                        failure = failure.or(Some(reason));
+                        (Vec::new(), best.is_none().then(|| (mesh.split(&vec![4; mesh.elements()]), f64::NAN)))
+                    }
+                };
+            for Basin { plan: optimum, .. } in &basins {
+                let rival = best.as_ref().map_or(f64::INFINITY, |(_, best)| best.cost);
+                if optimum.cost > rival + FAITHFUL * optimum.magnitude
+                    || (optimum.cost - known).abs() <= SAME_OPTIMUM * optimum.magnitude
+                {
+                    continue;
+                }
+                let Refined { outcome, plan, better_mesh } = self.refine(judge, optimum.clone(), rival);
+                match outcome {
+                    Ok(accepted) if plan.cost < rival => best = Some((accepted, plan)),
+                    Ok(_) => {}
+                    Err(reason) => failure = Some(reason),
+                }
+                if better_mesh.is_some() {
+                    next = better_mesh;
+                    break;
+                }
             }
-            Ok(_) if improving => "its objective is still changing".into(),
-            confirmed => return confirmed,
-        };
-
-        // A violation that no element shows by itself has built up from errors in the states.
-        let (local_violation, errors) =
-            (worst(|flaws| flaws.violation), flaws.iter().map(|flaws| flaws.error).sum::<f64>());
-        let drift = disagreement.max(violation - 1.5 * local_violation);
-        // Errors are measured on the states' scales, which an unstable plant inflates.
-        let inflation = model.problem.scales.states.iter().map(|scale| scale.width / scale.nominal).fold(1.0, f64::max);
-        let unstable = inflation * errors <= tolerance && drift > tolerance.max(UNSTABLE * errors);
-        if unstable && !improving && local_violation <= tolerance {
-            let score = Score::new(vec![model.problem.objective.goal.cost_sign() * plan.cost], &[local_violation]);
-            return Ok(Solution { profile: plan.profile(&model), score, needs_feedback: true, work: Work::default() });
+            // What this mesh got wrong about one optimum, it may have got wrong about another.
+            if let (Some((_, best)), Some(first)) = (&best, basins.first()) {
+                let reach = best.cost + 2.0 * (best.cost - first.plan.cost).abs();
+                hopeful = basins
+                    .iter()
+                    .filter(|basin| basin.plan.cost <= reach)
+                    .flat_map(|basin| basin.guesses.clone())
+                    .collect();
+            }
+            match next.filter(|(next, _)| {
+                next.elements() > mesh.elements() && !next.is_too_fine() && !hopeful.is_empty() && self.has_patience()
+            }) {
+                Some(next) => (mesh, known) = next,
+                None => break,
+            }
         }
-        let fraction = (tolerance / (8.0 * drift)).max(DEEPEST_CUT);
-        let error =
-            if drift > tolerance / 2.0 && !unstable { fraction * worst(|flaws| flaws.error) } else { f64::INFINITY };
-        let mut parts = planner.parts(&flaws, Flaws { error, violation: tolerance / 2.0 });
-        if improving {
-            divide_where_curved(&plan, model.sizes().1, &mut parts);
-        }
-        mesh = plan.mesh.split(&parts);
-        if mesh.is_too_fine() {
-            break;
-        }
+        best.ok_or_else(|| failure.expect("there is a guess"))
     }
-    Err(format!("the mesh was refined to {} elements, and {doubt}", plan.mesh.elements()))
-}
 
-/// Halves the elements beside the knots where continuous controls are furthest from a straight line.
-fn divide_where_curved(plan: &Plan, controls: usize, parts: &mut [usize]) {
-    let curvature = |(element, fractions): (usize, &[f64])| {
-        let (before, after) = (plan.mesh.length(element), plan.mesh.length(element + 1));
-        let area = |index: usize| {
-            let [first, middle, last] = [0, 1, 2].map(|knot| fractions[knot * controls + index]);
-            (after * (middle - first) - before * (last - middle)).abs()
+    /// The distinct local optima that `guesses` lead to on `mesh`, best first; or why the first led to none.
+    ///
+    /// Insisting is costly, so it is kept for the few that promise to beat both the others and the cost of a `rival`.
+    pub(super) fn basins<'a>(
+        &mut self,
+        mesh: &Mesh,
+        start: &[f64],
+        guesses: &[&'a Guess],
+        rival: f64,
+    ) -> Result<Vec<Basin<'a>>, String> {
+        let (mut basins, mut failure, mut failed) = (Vec::<Basin>::new(), None, Vec::new());
+        let mut attempt = |planner: &mut Self, basins: &mut Vec<Basin<'a>>, guess: &'a Guess, effort: Effort| {
+            let plan = guess.on(&planner.model, &mut planner.flow, mesh, start);
+            let solved = planner.optimise(&plan, effort).map_err(|reason| failure = failure.take().or(Some(reason)));
+            solved.map(|plan| basins.push(Basin { plan, guesses: vec![guess] })).is_ok()
         };
-        (0..controls).map(area).fold(0.0, f64::max)
-    };
-    let curvatures: Vec<f64> =
-        plan.fractions.windows(3 * controls).step_by(controls).enumerate().map(curvature).collect();
-    let sharpest = curvatures.iter().copied().fold(0.0, f64::max);
-    for (element, _) in curvatures.iter().enumerate().filter(|&(_, &curvature)| curvature > 0.05 * sharpest) {
-        parts[element..=element + 1].iter_mut().for_each(|parts| *parts = (*parts).max(2));
+        for (index, &guess) in guesses.iter().enumerate() {
+            let effort = if basins.is_empty() && rival == f64::INFINITY { Effort::Plain } else { Effort::Brief };
+            if (index == 0 || self.has_patience()) && !attempt(self, &mut basins, guess, effort) {
+                failed.push(guess);
+            }
+        }
+        failed.sort_by(|a, b| a.promise().total_cmp(&b.promise()));
+        for guess in failed.into_iter().take(INSISTED) {
+            let best = basins.iter().map(|basin| basin.plan.cost).fold(rival, f64::min);
+            if self.has_patience() && (guess.promise() < best || best == f64::INFINITY) {
+                attempt(self, &mut basins, guess, Effort::Insistent);
+            }
+        }
+        basins.sort_by(|a, b| a.plan.cost.total_cmp(&b.plan.cost));
+        basins.dedup_by(|next, last| {
+            let is_same = next.plan.cost - last.plan.cost <= SAME_OPTIMUM * last.plan.magnitude;
+            last.guesses.extend(next.guesses.iter().filter(|_| is_same));
+            is_same
+        });
+        failure.filter(|_| basins.is_empty()).map_or(Ok(basins), Err)
+    }
+
+    /// Solves `plan` again with an edge at every control interval, and then on ever finer meshes until `judge` accepts it, or
+    /// it is plain that it will not beat the cost of a `rival`.
+    pub(super) fn refine<J: Judge>(&mut self, judge: &mut J, mut plan: Plan, rival: f64) -> Refined<J::Accepted> {
+        let (model, last_round) = (self.model.clone(), self.settings.refinements);
+        let mut mesh = plan.mesh.completed(&plan.mesh.window(), &model.jumps);
+        if !model.held && mesh.elements() < 2 * plan.mesh.elements() {
+            mesh = mesh.split(&vec![2; mesh.elements()]);
+        }
+        let (mut outcome, mut better_mesh, mut trusted) = (Err(String::new()), None, plan.cost);
+        for round in 1..=last_round {
+            let before = plan.cost;
+            plan = match self.solve_on(&plan, mesh.clone()) {
+                Ok(plan) if round == 1 && model.held && !before.is_nan() => self.switch_controls(plan),
+                Ok(plan) => plan,
+                Err(reason) => {
+                    return Refined { outcome: Err(reason), plan, better_mesh: Some((mesh, f64::NAN)) };
+                }
+            };
+            let change = (plan.cost - before).abs();
+            if plan.cost - 2.0 * change > rival - self.settings.tolerance * plan.magnitude {
+                return Refined { outcome, plan, better_mesh: None };
+            }
+            if (plan.cost - trusted).abs() > FAITHFUL * plan.magnitude {
+                (better_mesh, trusted) = (Some((mesh, plan.cost)), plan.cost);
+            }
+            let settled = if round > 1 && round == last_round { SETTLED } else { self.settings.tolerance };
+            let (doubt, parts) = match judge.judge(self, &plan, !model.held && change > settled * plan.magnitude) {
+                Ok(accepted) => return Refined { outcome: Ok(accepted), plan, better_mesh },
+                Err(objection) => objection,
+            };
+            outcome = Err(format!("the mesh was refined to {} elements, and {doubt}", plan.mesh.elements()));
+            mesh = plan.mesh.split(&parts);
+            if mesh.is_too_fine() || mesh.elements() == plan.mesh.elements() {
+                break;
+            }
+        }
+        Refined { outcome, plan, better_mesh }
+    }
+
+    /// Solves `plan` on another mesh. Kinks are made sharper step by step, until their rounding is well within the tolerance.
+    fn solve_on(&mut self, plan: &Plan, mesh: Mesh) -> Result<Plan, String> {
+        let mut plan = Plan { rounding: FIRST_ROUNDING / 10.0, ..plan.moved(mesh, plan.states_before(0)) };
+        loop {
+            plan = self.optimise(&plan, Effort::Insistent)?;
+            if !self.model.has_kinks || plan.rounding < self.settings.tolerance / 5.0 {
+                return Ok(plan);
+            }
+            plan.rounding /= 10.0;
+        }
     }
 }

@@ -8,7 +8,7 @@ settings! {
         /// Whether to hold each control for an interval, even where the problem allows continuous feedback.
         hold: bool = false, |item| item.flag();
         /// How many first guesses to solve from.
-        guesses: usize = 6, |item| item.count(1..=10_000);
+        guesses: usize = 9, |item| item.count(1..=10_000);
         /// The elements of the first mesh. By default a quarter of the control intervals, from 12 to 64.
         elements: Option<usize> = None, |item| item.count(1..=100_000).map(Some);
         /// The collocation points in each element.

@@ -7,8 +7,10 @@ use odegym_envs::random::Stream;
 use rand::RngExt;
 
 use crate::flow::Flow;
+use crate::guess;
 use crate::mesh::Mesh;
 use crate::model::Model;
+use crate::plan::Plan;
 use crate::program::Program;
 use crate::radau::Radau;
 
@@ -24,7 +26,7 @@ const EVERYTHING: &str = r#"
     v = { min = 0.5, max = 1 }
     [objective]
     goal = "maximize"
-    running = "x * y * u + exp(v * t)"
+    running = "abs(x - u) + x * y * u + exp(v * t)"
     per_step = "x^2 * u * v"
     final = "y^2 * x + u^3"
     [constraints]
@@ -34,13 +36,17 @@ const EVERYTHING: &str = r#"
 
 fn program(problem: &str, held: bool) -> (Program, Vec<f64>) {
     let problem = Arc::new(Problem::parse("test", problem).unwrap());
-    let model = Model::new(&problem, held, 3, true);
+    let model = Arc::new(Model::new(&problem, held, 3, true));
     let mesh = Mesh::even(&(0..problem.steps), 6, &model.jumps, held);
     let mut generator = Stream::Agent.generator(&[0]);
     let fractions = (0..mesh.knots.len() * problem.controls.len()).map(|_| generator.random()).collect();
-    let plan = Flow::new(&model).guess(&model, mesh, &problem.starts.draw([0]), fractions).unwrap();
-    let program = Program::new(&model, &plan);
-    let point = program.iterate(&model, &plan).variables;
+    let (start, mut flow) = (problem.starts.draw([0]), Flow::new(&problem));
+    let guess = guess::first(&model, &start, 1, 0, None).remove(0);
+    let mut plan = Plan { fractions, ..guess.on(&model, &mut flow, &mesh, &start) };
+    flow.simulate(&mut plan);
+    let plan = plan.in_terms_of(&model).unwrap();
+    let program = Program::new(&plan);
+    let point = program.iterate(&plan).variables;
     (program, point)
 }
 

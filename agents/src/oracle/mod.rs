@@ -35,6 +35,6 @@ impl Agent for Oracle {
             return Ok(Trained { policy, work: Work::default() });
         }
         let solution = self.solve(problem, &problem.starts.draw([seed]), seed)?;
-        Ok(Trained { work: solution.work, policy: Box::new(solution.in_open_loop()?) })
+        Ok(Trained { work: solution.work, policy: solution.policy() })
     }
 }

@@ -26,6 +26,7 @@ pub(crate) enum Kind {
     Network { encoder: Encoder, shape: Shape },
     Law { formulas: Vec<String>, constants: BTreeMap<String, f64> },
     Profile { knots: usize },
+    Tracker { knots: usize, elements: usize, degree: usize },
     Oracle { settings: Value, seed: u64 },
     Nmpc { settings: Value, definition: String, seed: u64 },
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use odegym_envs::input::{InputError, Item};
 use odegym_envs::policy::{Policy, Profile, Stored};
 use odegym_envs::problem::Problem;
-use odegym_ocp::{Nmpc, NmpcPolicy, Oracle, PerStart};
+use odegym_ocp::{Nmpc, NmpcPolicy, Oracle, PerStart, Tracker};
 
 use super::file::{self, Kind};
 use super::law::Law;
@@ -22,6 +22,9 @@ pub fn restore(stored: Stored, problem: &Problem) -> Result<Box<dyn Policy>, Str
             Box::new(Law::restore(interface, &formulas, constants).map_err(|error| error.to_string())?)
         }
         Kind::Profile { knots } => Box::new(Profile::restore(interface, knots, &values)?),
+        Kind::Tracker { knots, elements, degree } => {
+            Box::new(Tracker::restore(interface, [knots, elements, degree], &values, problem.states.len())?)
+        }
         Kind::Oracle { settings, seed } => {
             Box::new(PerStart::new(read_settings(settings, Oracle::read)?, Arc::new(problem.clone()), seed))
         }

@@ -35,3 +35,8 @@ pub fn scorer(task: &Task, episodes: usize) -> Scorer {
 pub fn bytes(policy: &dyn Policy) -> Vec<u8> {
     file::to_bytes(&policy.stored().unwrap())
 }
+
+/// The text of a problem in `tests/cases`.
+pub fn case(name: &str) -> String {
+    std::fs::read_to_string(format!("{}/../tests/cases/{name}.toml", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}

@@ -1,9 +1,14 @@
 //! The oracle against reference optima and closed forms.
 
+use odegym_agents::policy::{file, restore};
+use odegym_envs::evaluation::Scorer;
 use odegym_envs::policy::Policy;
-use odegym_ocp::{NoOptimum, Oracle, Solution};
+use odegym_envs::random::Stream;
+use odegym_envs::simulator::Accuracy;
+use odegym_envs::task::Task;
+use odegym_ocp::{Nmpc, NmpcPolicy, NoOptimum, Oracle, Solution};
 
-use crate::common::problem;
+use crate::common::{case, problem};
 
 fn solve(text: &str, hold: bool) -> Result<Solution, NoOptimum> {
     let problem = problem(text);
@@ -140,7 +145,7 @@ fn more_guesses_escape_a_local_optimum() {
     let objective = |guesses| {
         Oracle { guesses, hold: true, ..Oracle::default() }.solve(&problem, &[0.0], 0).unwrap().score.objective
     };
-    assert!(objective(1) > 0.4 && objective(12) < -0.5);
+    assert!(objective(1) > 0.4 && objective(3) < -0.5);
 }
 
 #[test]
@@ -184,15 +189,91 @@ fn threads_give_the_same_bits() {
 }
 
 #[test]
-fn an_optimum_that_needs_feedback_is_confirmed_piecewise() {
+fn an_unstable_plant_is_tracked_with_feedback() {
     // x' = 4x + u over a long horizon costs (4 + √17) x², and magnifies an error by up to e^80.
     for horizon in [9, 12, 20] {
         let text = format!(
             "horizon = {horizon}\nsteps = 20\nstates.x = {{ start = 1, rate = '4 * x + u' }}\ncontrols.u = {{ min = -20, max = 20 }}\n\
              objective = {{ goal = 'minimize', running = 'x^2 + u^2' }}"
         );
-        let Solution { needs_feedback, score, .. } = solve(&text, false).unwrap();
-        assert!(needs_feedback && (score.objective / (4.0 + 17f64.sqrt()) - 1.0).abs() < 1e-4, "{horizon}: {score:?}");
+        let (solution, problem) = (solve(&text, false).unwrap(), problem(&text));
+        assert!(
+            solution.tracker.is_some() && (solution.score.objective / (4.0 + 17f64.sqrt()) - 1.0).abs() < 1e-4,
+            "{horizon}"
+        );
+        let stored = file::from_bytes(&file::to_bytes(&solution.policy().stored().unwrap())).unwrap();
+        let mut evaluator =
+            Scorer::new(&Task::Problem(problem.clone()), Accuracy::Evaluation, Stream::Evaluation, 1, None);
+        let again = evaluator.score(&*restore(stored, &problem).unwrap()).unwrap();
+        assert!((again.objective / solution.score.objective - 1.0).abs() < 1e-6);
+    }
+}
+
+/// The values are from closed forms, SciPy and CasADi.
+#[test]
+fn hard_optima_are_reached() {
+    for (name, hold, optimum) in [
+        ("upright", false, 0.0385),
+        ("upright", true, 0.038917),
+        ("two-wells", false, 2.64019),
+        ("algae", false, 970.21),
+        ("dose-by-date", false, 17.48),
+    ] {
+        assert_optimum(&case(name), hold, optimum, 3e-3);
+    }
+    let objective = |name| solve(&case(name), false).unwrap().score.objective;
+    assert!(objective("penicillin") > 87.76);
+    // The lower end is the optimum of the convex relaxation.
+    assert!((1.591..1.658).contains(&objective("cubed-control")));
+}
+
+#[test]
+fn an_obstacle_between_the_points_is_avoided() {
+    // Touching y = 1 costs 2 on a long horizon, and the obstacle's length of 0.2 adds less than 0.02.
+    assert_optimum(&case("obstacle"), false, 102.01, 1e-4);
+    let problem = problem(&case("obstacle"));
+    let nmpc = NmpcPolicy::new(Nmpc::default(), problem.clone(), 0);
+    let score =
+        Scorer::new(&Task::Problem(problem), Accuracy::Evaluation, Stream::Evaluation, 1, None).score(&nmpc).unwrap();
+    assert!(score.feasible && score.objective < 107.0, "{score:?}");
+}
+
+#[test]
+fn a_narrow_dose_is_not_overlooked() {
+    let [bell, pulse] = ["smooth-dose", "infusion"].map(|name| solve(&case(name), true).unwrap().score.objective);
+    assert!(pulse > 100.0 && (bell / pulse - 1.0).abs() < 1e-3, "{bell} against {pulse}");
+}
+
+#[test]
+fn a_pendulum_is_swung_up_alike_from_any_seed() {
+    let problem = problem("extends = 'pendulum'");
+    let costs = [0, 1, 2].map(|seed| {
+        Oracle { hold: true, ..Oracle::default() }.solve(&problem, &[1.36, -0.9], seed).unwrap().score.objective
+    });
+    assert!(costs.iter().all(|cost| *cost < 5.0 && (cost / costs[0] - 1.0).abs() < 1e-3), "{costs:?}");
+}
+
+#[test]
+fn an_optimum_may_rest_on_a_kink() {
+    assert_optimum(&small(20, "x = { start = 0.4, rate = 'u' }", [-1.0, 1.0], "running = 'abs(x)'"), true, 0.08, 1e-4);
+    // The least fuel to move a mass by 1 in one unit of time is 2 v, where v (1 - v / 8) = 1.
+    let states = "x = { start = 0, rate = 'v' }\nv = { start = 0, rate = 'u' }";
+    let text = small(20, states, [-8.0, 8.0], "running = 'abs(u)'\n[constraints]\nfinal = ['x == 1', 'v == 0']");
+    assert_optimum(&text, false, 8.0 - 32f64.sqrt(), 2e-4);
+}
+
+#[test]
+fn a_rate_that_jumps_gives_a_bound_and_no_optimum() {
+    for (name, optimum) in [("switch-time", 0.0631204), ("on-off", 1.349)] {
+        let error = solve(&case(name), false).unwrap_err();
+        assert!(error.to_string().contains("a rate jumps"), "{error}");
+        assert!((error.feasible.unwrap().score.objective / optimum - 1.0).abs() < 3e-3, "{name}");
+    }
+    for rate in
+        ["if(u > 0, 1, 0)", "u - x / abs(x)", "u + if(abs(x - 0.77) < 1e-5, 9, 0)", "floor(3 * u)", "if(u, 1, 0)"]
+    {
+        let text = small(10, &format!("x = {{ start = 2, rate = '{rate}' }}"), [0.0, 1.0], "running = 'x^2'");
+        assert!(solve(&text, true).unwrap_err().to_string().contains("a rate jumps"), "{rate}");
     }
 }
 
@@ -210,7 +291,7 @@ fn an_objective_is_refused_only_if_it_jumps() {
 }
 
 #[test]
-fn the_continuous_optimum_leads_held_controls_out_of_a_worse_one() {
+fn the_minimum_principle_leads_out_of_a_worse_optimum() {
     // From CasADi. Coarse held guesses all end at 1.503 or below.
     assert_optimum("extends = 'orbit-raising'", true, 1.52518, 1e-4);
 }

@@ -15,7 +15,7 @@ use odegym_symbolic::expr::{Expr, merge_equal, substitute};
 use crate::problem::{Problem, SolverSettings};
 
 pub use episode::{Dynamics, Stops};
-pub use modes::is_sliding;
+pub use modes::{is_sliding, with_signs};
 pub use timetable::{MAX_SWITCH_TIMES, TooManySwitches, on_clock, pieces, switch_times};
 
 /// A mode is taken to reach about this many cells, where bounds on what depends on it are needed.

@@ -58,7 +58,7 @@ impl Mode {
 }
 
 /// `roots` with `x / abs(x)` written as the sign that it means, also where `x` is one of a few factors.
-pub(super) fn with_signs(roots: &[Expr]) -> Vec<Expr> {
+pub fn with_signs(roots: &[Expr]) -> Vec<Expr> {
     fn signed(product: &Expr, factor: &Expr, depth: usize) -> Option<Expr> {
         if product == factor {
             return Some(factor.sign());

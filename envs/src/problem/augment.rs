@@ -100,7 +100,7 @@ impl Problem {
     }
 
     /// Replaces all its expressions at once, so that what they share stays shared.
-    pub(crate) fn rewrite(&mut self, change: impl FnOnce(&[Expr]) -> Vec<Expr>) {
+    pub fn rewrite(&mut self, change: impl FnOnce(&[Expr]) -> Vec<Expr>) {
         let changed = change(&self.expressions_mut().map(|slot| slot.clone()).collect::<Vec<_>>());
         self.expressions_mut().zip(changed).for_each(|(slot, new)| *slot = new);
     }

@@ -99,6 +99,11 @@ impl Control {
     pub fn at_fraction(&self, fraction: f64) -> f64 {
         self.min + fraction * (self.max - self.min)
     }
+
+    /// How far along that way `value` lies.
+    pub fn fraction_of(&self, value: f64) -> f64 {
+        (value - self.min) / (self.max - self.min)
+    }
 }
 
 /// The three terms of the objective, each an expression of time, states and controls.

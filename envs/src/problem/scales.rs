@@ -140,7 +140,7 @@ impl Problem {
     }
 
     /// The size of the terms of each of `expressions` where all is at its nominal size; zero if that is not finite.
-    pub(crate) fn nominal_magnitudes(&self, expressions: &[Expr]) -> Vec<f64> {
+    pub fn nominal_magnitudes(&self, expressions: &[Expr]) -> Vec<f64> {
         let states = self.states.iter().zip(&self.scales.states);
         let states = states.map(
             |(state, scale)| if state.rate.is_zero() && scale.centre != 0.0 { scale.centre } else { scale.nominal },

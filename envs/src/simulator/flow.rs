@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use odegym_ode::{Cause, HeldSolver, Scheme, SolveError, Solver};
 use odegym_symbolic::batch::of_member;
-use odegym_symbolic::expr::{Expr, Op, degrees, operands_first, values};
+use odegym_symbolic::expr::{Expr, degrees, operands_first, values};
 use odegym_symbolic::kernel::Kernel;
 
 use super::closed_loop::{ClosedLoop, Plant};
@@ -140,14 +140,8 @@ impl Flow {
     fn pole(&self, episodes: &Episodes, SolveError { member, time, cause, .. }: SolveError) -> Option<String> {
         let (problem, roots, moving) = (&self.hybrid.problem, &self.hybrid.unfrozen, self.hybrid.problem.symbols());
         let (degrees, at) = (degrees(roots, &moving), |rows| of_member(rows, member, episodes.batch_size()));
-        let divides = |term: &Expr| match (term.op()?, term.operands()) {
-            (Op::Divide, [_, by]) => Some(by.clone()),
-            (Op::Power, [by, power]) if power.number()? < 0.0 => Some(by.clone()),
-            (Op::Tan, [angle]) => Some(angle.cos()),
-            _ => None,
-        };
         let terms = operands_first(roots).into_iter().filter(|term| degrees[term] > 0.0 && cause != Cause::StepLimit);
-        let (terms, divisors): (Vec<&Expr>, Vec<Expr>) = terms.filter_map(|term| Some((term, divides(term)?))).unzip();
+        let (terms, divisors): (Vec<&Expr>, Vec<Expr>) = terms.filter_map(|term| Some((term, term.divisor()?))).unzip();
         let point = [time]
             .into_iter()
             .chain(at(&episodes.bundle.values).take(problem.states.len()))

@@ -147,7 +147,7 @@ impl Simulator {
 
     /// Advances under the controls that are set. An episode whose dynamics fail is put back at its start, though not in
     /// time, and earns nothing. Returns the members of those.
-    pub(crate) fn advance_or_put_back(&mut self, episodes: &mut Episodes, before: &mut Episodes) -> Vec<usize> {
+    pub fn advance_or_put_back(&mut self, episodes: &mut Episodes, before: &mut Episodes) -> Vec<usize> {
         before.copy_from(episodes);
         if self.advance(episodes, Drive::AsSet).is_ok() {
             return Vec::new();

@@ -45,6 +45,9 @@ impl Pipeline {
             Kind::Profile { knots } => {
                 (clipped(&interface, Profile::restore(interface.clone(), knots, &values)?.controls(&time)), Vec::new())
             }
+            Kind::Tracker { .. } => {
+                return Err("it follows a plan from the full state, which an export is not given".into());
+            }
             Kind::Oracle { .. } | Kind::Nmpc { .. } => {
                 return Err(
                     "it solves an optimisation problem as it acts; only networks, laws and profiles can be exported"

@@ -161,6 +161,16 @@ impl Expr {
         if let Node::Apply(_, operands) = self.node() { operands } else { &[] }
     }
 
+    /// What it divides by, if it has a pole where that is zero.
+    pub fn divisor(&self) -> Option<Self> {
+        match (self.op()?, self.operands()) {
+            (Op::Divide, [_, by]) => Some(by.clone()),
+            (Op::Power, [by, power]) if power.number()? < 0.0 => Some(by.clone()),
+            (Op::Tan, [angle]) => Some(angle.cos()),
+            _ => None,
+        }
+    }
+
     /// Whether any of `symbols` occurs in it.
     pub fn depends_on(&self, symbols: &[Self]) -> bool {
         let symbols: FxHashSet<&Self> = symbols.iter().collect();

@@ -1,0 +1,80 @@
+//! The oracle's test of a plan: the evaluator must give it the program's own objective, and find it feasible.
+
+use odegym_envs::evaluation::{Scorer, Work};
+use odegym_envs::policy::Policy;
+
+use crate::flow::Flaws;
+use crate::plan::Plan;
+use crate::planner::Planner;
+use crate::refine::{Judge, parts};
+use crate::solution::Solution;
+use crate::tracking::Tracker;
+
+/// One refinement aims at no less than this fraction of the worst error. Under unstable dynamics one bad element can
+/// cause any disagreement, and dividing all the others would be wasted.
+const DEEPEST_CUT: f64 = 0.01;
+/// Dynamics that amplify the elements' errors this many times over are followed with feedback.
+const UNSTABLE: f64 = 1e3;
+
+impl Judge for Scorer {
+    type Accepted = Solution;
+
+    fn judge(&mut self, planner: &mut Planner, plan: &Plan, improving: bool) -> Result<Solution, (String, Vec<usize>)> {
+        let (model, tolerance) = (planner.model.clone(), planner.settings.tolerance);
+        let (flaws, profile) = (planner.flow.flaws(plan), plan.profile());
+        let worst = |flaw: fn(&Flaws) -> f64| flaws.iter().map(flaw).fold(0.0, f64::max);
+        let mut follow = |tracker: Option<Tracker>| {
+            let score = match self.score(tracker.as_ref().map_or(&profile as &dyn Policy, |tracker| tracker)) {
+                Ok(score) => score,
+                Err(error) => return (Err(error), f64::INFINITY, f64::INFINITY),
+            };
+            let disagreement =
+                (model.problem.objective.goal.cost_sign() * score.objective - plan.cost).abs() / plan.magnitude;
+            // A violation that no element shows by itself has built up from errors in the states.
+            let drift = disagreement.max(score.violation - 1.5 * worst(|flaws| flaws.violation));
+            (Ok(Solution { profile: profile.clone(), tracker, score, work: Work::default() }), disagreement, drift)
+        };
+        let mut followed = follow(None);
+        if followed.2 > tolerance.max(UNSTABLE * flaws.iter().map(|flaws| flaws.error).sum::<f64>()) {
+            let tracked = Tracker::of(&mut planner.flow, plan).map(|tracker| follow(Some(tracker)));
+            followed = tracked.filter(|tracked| tracked.2 < followed.2).unwrap_or(followed);
+        }
+        let (solution, disagreement, drift) = followed;
+        let doubt = match solution {
+            Err(error) => format!("under its controls {error}"),
+            Ok(Solution { score, .. }) if score.violation > tolerance => {
+                format!("its controls violate a constraint by {:.1e}", score.violation)
+            }
+            Ok(_) if disagreement > tolerance => {
+                format!("simulation changes its objective by a fraction of {disagreement:.1e}")
+            }
+            Ok(_) if improving => "its objective is still changing".into(),
+            Ok(confirmed) => return Ok(confirmed),
+        };
+        let fraction = (tolerance / (8.0 * drift)).max(DEEPEST_CUT);
+        let error = if drift > tolerance / 2.0 { fraction * worst(|flaws| flaws.error) } else { f64::INFINITY };
+        let mut parts = parts(&flaws, Flaws { error, violation: tolerance / 2.0 }, model.radau.degree());
+        if improving {
+            divide_where_curved(plan, model.sizes().1, &mut parts);
+        }
+        Err((doubt, parts))
+    }
+}
+
+/// Halves the elements beside the knots where continuous controls are furthest from a straight line.
+fn divide_where_curved(plan: &Plan, controls: usize, parts: &mut [usize]) {
+    let curvature = |(element, fractions): (usize, &[f64])| {
+        let (before, after) = (plan.mesh.length(element), plan.mesh.length(element + 1));
+        let area = |index: usize| {
+            let [first, middle, last] = [0, 1, 2].map(|knot| fractions[knot * controls + index]);
+            (after * (middle - first) - before * (last - middle)).abs()
+        };
+        (0..controls).map(area).fold(0.0, f64::max)
+    };
+    let curvatures: Vec<f64> =
+        plan.fractions.windows(3 * controls).step_by(controls).enumerate().map(curvature).collect();
+    let sharpest = curvatures.iter().copied().fold(0.0, f64::max);
+    for (element, _) in curvatures.iter().enumerate().filter(|&(_, &curvature)| curvature >= 0.05 * sharpest) {
+        parts[element..=element + 1].iter_mut().for_each(|parts| *parts = (*parts).max(2));
+    }
+}
