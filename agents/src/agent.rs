@@ -1,13 +1,18 @@
 //! What an agent is, who watches it train, and what it gives back.
 
+use std::sync::Arc;
+
 use odegym_envs::env::EnvError;
 use odegym_envs::evaluation::Work;
 use odegym_envs::input::{InputError, Item};
 use odegym_envs::policy::Policy;
+use odegym_envs::problem::Problem;
 use odegym_envs::simulator::SimulationError;
 use odegym_envs::task::Task;
 use odegym_ocp::NoOptimum;
 use serde::{Deserialize, Serialize};
+
+use crate::training::features;
 
 /// How far training has come.
 #[derive(Clone, Copy, Debug)]
@@ -29,7 +34,7 @@ pub struct Barrier {
 
 /// Watches training, for progress bars, learning curves and budgets. Its time is not charged to the agent.
 pub trait Monitor {
-    /// Called after every update. `policy` builds the current policy, and need not be called.
+    /// Called after every update. `policy` builds the policy that the agent would return now, and need not be called.
     fn observe(&mut self, progress: Progress, policy: &dyn Fn() -> Box<dyn Policy>);
 
     /// Called by an agent that trains in barrier rounds, with each round's policy.
@@ -102,6 +107,25 @@ pub struct Description {
     pub budget: Option<String>,
     /// Whether it meets constraints with a barrier.
     pub has_barrier: bool,
+    /// Whether its networks get the problem's features, and not just its measurements.
+    pub has_features: bool,
+    /// Whether it trains a critic that sees what its policy does not.
+    pub has_informed_critic: bool,
+}
+
+impl Description {
+    /// What it is given on `problem` beyond rewards, measurements and its [`Knowledge`].
+    pub fn advantages(&self, problem: &Arc<Problem>) -> Vec<&'static str> {
+        let is_measured = |symbol| problem.measurements.values().any(|measured| *measured == symbol);
+        let hides = !problem.uncertainty.is_none()
+            || !problem.state_symbols().into_iter().chain([problem.time.clone()]).all(is_measured);
+        let features = self.has_features && features::encoder(&Task::Problem(problem.clone())).features.is_some();
+        let made = if problem.features.is_some() { "hand-made features" } else { "derived features" };
+        [(features, made), (self.has_informed_critic && hides, "state (critic)")]
+            .into_iter()
+            .filter_map(|(has, name)| has.then_some(name))
+            .collect()
+    }
 }
 
 /// What a tuning may change in an agent.
@@ -157,6 +181,11 @@ pub trait Agent: Send + Sync {
         Self: Sized,
     {
         Description::default()
+    }
+
+    /// About how many bytes training on `task` takes at most, so that what cannot fit is refused beforehand.
+    fn memory(&self, _task: &Task) -> f64 {
+        0.0
     }
 
     /// What a tuning searches on `task`; `None` if it has nothing to tune.

@@ -14,9 +14,10 @@ use odegym_symbolic::number::rounded;
 pub const EPISODES: usize = 256;
 /// The most evaluation starts.
 pub const MAX_EPISODES: usize = 1_000_000;
-/// Where starts are random, gaps to the optimum are measured on this many of the first evaluation starts. A policy that
-/// plans online is evaluated on those alone.
+/// The oracle solves for at least this many of the first evaluation starts, and a policy that plans online is scored on as many.
 pub const OPTIMUM_EPISODES: usize = 16;
+/// Such a policy's episodes times their cost, as intervals squared times variables, may come to this where it has constraints.
+const PLANNING_EFFORT: usize = 1_000_000;
 /// How many perturbed starts a problem with one start is also scored from.
 pub const PERTURBED_EPISODES: usize = 64;
 /// How many validation starts each point of a learning curve is a mean over.
@@ -25,8 +26,16 @@ const CURVE_EPISODES: usize = 16;
 const STORED_SAMPLES: usize = 300;
 
 /// How many of the `wanted` episodes a run scores `policy` on.
-pub fn episodes_for(policy: &dyn Policy, wanted: usize) -> usize {
-    if policy.plans_online() { wanted.min(OPTIMUM_EPISODES) } else { wanted }
+///
+/// A planner's objective can be estimated from a few, but not whether it keeps constraints.
+pub fn episodes_for(policy: &dyn Policy, task: &Task, wanted: usize) -> usize {
+    let Some(problem) = task.problem().filter(|_| policy.plans_online()) else { return wanted };
+    let cost = problem.steps.pow(2) * (problem.states.len() + problem.controls.len());
+    wanted.min(OPTIMUM_EPISODES.max(if problem.is_constrained() && problem.is_random() {
+        PLANNING_EFFORT / cost
+    } else {
+        0
+    }))
 }
 
 /// The evaluator of final scores, on the first `episodes` evaluation starts. `starts`, if given, replace the problem's own.

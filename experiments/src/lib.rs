@@ -9,6 +9,10 @@ pub mod statistics;
 pub mod store;
 
 pub mod judge;
+pub mod outputs;
+pub mod paired;
+
+pub mod identity;
 
 pub mod distill;
 pub mod run;

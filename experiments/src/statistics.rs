@@ -1,10 +1,12 @@
 //! Estimators across training seeds. Each run counts once, however many episodes its score is a mean over.
 //!
-//! A *stratum* is one problem's values, one for each seed.
+//! A *stratum* is one problem's values, one for each seed. The error from the sampling of starts, which all its seeds share, comes
+//! from [`crate::paired`].
 
 use odegym_envs::random::Stream;
 use odegym_envs::statistics::{mean, quantile, sorted};
 use rand::RngExt;
+use rand_distr::StandardNormal;
 
 /// With fewer seeds than this in any stratum, a bootstrap interval would be far too narrow, and none is given.
 pub const MIN_SEEDS: usize = 5;
@@ -45,32 +47,79 @@ pub fn performance_profile(strata: &[Vec<f64>], thresholds: &[f64]) -> Vec<f64> 
 pub struct Estimate {
     /// The statistic of the values themselves.
     pub value: f64,
-    /// The percentile interval of a stratified bootstrap.
+    /// It covers the seeds and the starts.
     pub interval: Option<[f64; 2]>,
 }
 
-/// Estimates each entry of `statistic`, resampling every stratum's seeds apart. The resamples are always the same.
-pub fn estimate_each(strata: &[Vec<f64>], statistic: impl Fn(&[Vec<f64>]) -> Vec<f64>) -> Vec<Estimate> {
-    let enough = strata.iter().all(|stratum| stratum.len() >= MIN_SEEDS);
-    let (mut generator, mut resampled) = (Stream::Bootstrap.generator(&[]), strata.to_vec());
+impl Estimate {
+    /// With its interval cut to the values that the statistic can take.
+    pub fn within(self, least: f64, most: f64) -> Self {
+        Self { interval: self.interval.map(|ends| ends.map(|end| end.clamp(least, most))), ..self }
+    }
+}
+
+/// One problem's values.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stratum {
+    /// One for each seed.
+    pub values: Vec<f64>,
+    /// The standard error that they share, from having the same random starts.
+    pub error: f64,
+}
+
+impl From<Vec<f64>> for Stratum {
+    fn from(values: Vec<f64>) -> Self {
+        Self { values, error: 0.0 }
+    }
+}
+
+/// The normal distribution's 97.5% quantile.
+pub const NORMAL_QUANTILE: f64 = 1.959_963_985;
+
+/// How many times further out that quantile lies in Student's distribution, by the Cornish–Fisher expansion.
+pub fn student_factor(freedom: usize) -> f64 {
+    let square = NORMAL_QUANTILE.powi(2);
+    let terms = [
+        (square + 1.0) / 4.0,
+        ((5.0 * square + 16.0) * square + 3.0) / 96.0,
+        (((3.0 * square + 19.0) * square + 17.0) * square - 15.0) / 384.0,
+        ((((79.0 * square + 776.0) * square + 1482.0) * square - 1920.0) * square - 945.0) / 92160.0,
+    ];
+    1.0 + terms.iter().rev().fold(0.0, |sum, term| (sum + term) / freedom as f64)
+}
+
+/// Estimates each entry of `statistic` by a bootstrap of every stratum's seeds, each resample shifted by a draw of their shared
+/// error. The resamples are always the same.
+///
+/// With few seeds the percentile interval is too narrow, so each of its arms is stretched as Student's t would stretch it.
+pub fn estimate_each(strata: &[Stratum], statistic: impl Fn(&[Vec<f64>]) -> Vec<f64>) -> Vec<Estimate> {
+    let mut resampled: Vec<Vec<f64>> = strata.iter().map(|stratum| stratum.values.clone()).collect();
+    let (values, seeds) = (statistic(&resampled), resampled.iter().map(Vec::len).min().unwrap_or(0));
+    if seeds < MIN_SEEDS {
+        return values.into_iter().map(|value| Estimate { value, interval: None }).collect();
+    }
+    // An interquartile mean learns its spread from the middle seeds alone.
+    let stretch = student_factor(seeds - seeds / 4 - 1) * (seeds as f64 / (seeds - 1) as f64).sqrt();
+    let mut generator = Stream::Bootstrap.generator(&[]);
     let mut resample = || {
-        for (new, old) in resampled.iter_mut().zip(strata) {
-            new.fill_with(|| old[generator.random_range(0..old.len())]);
+        for (new, Stratum { values, error }) in resampled.iter_mut().zip(strata) {
+            let shift = error / stretch * generator.sample::<f64, _>(StandardNormal);
+            new.fill_with(|| values[generator.random_range(0..values.len())] + shift);
         }
         statistic(&resampled)
     };
-    let resamples: Vec<Vec<f64>> = (0..if enough { RESAMPLES } else { 0 }).map(|_| resample()).collect();
-    let interval = |entry: usize| {
-        [0.025, 0.975].map(|fraction| quantile(resamples.iter().map(|resample| resample[entry]), fraction))
+    let resamples: Vec<Vec<f64>> = (0..RESAMPLES).map(|_| resample()).collect();
+    let of_entry = |(entry, value): (usize, f64)| {
+        let ends = [0.025, 0.975].map(|fraction| quantile(resamples.iter().map(|resample| resample[entry]), fraction));
+        Estimate {
+            value,
+            interval: Some(ends.map(|end| if value.is_finite() { value + stretch * (end - value) } else { end })),
+        }
     };
-    statistic(strata)
-        .into_iter()
-        .enumerate()
-        .map(|(entry, value)| Estimate { value, interval: enough.then(|| interval(entry)) })
-        .collect()
+    values.into_iter().enumerate().map(of_entry).collect()
 }
 
 /// [`estimate_each`] for a single number.
-pub fn estimate(strata: &[Vec<f64>], statistic: impl Fn(&[Vec<f64>]) -> f64) -> Estimate {
+pub fn estimate(strata: &[Stratum], statistic: impl Fn(&[Vec<f64>]) -> f64) -> Estimate {
     estimate_each(strata, |strata| vec![statistic(strata)])[0]
 }

@@ -1,19 +1,22 @@
 //! Writing files whole or not at all, and reading versioned records.
 
 use std::fs::{File, TryLockError};
-use std::hash::{DefaultHasher, Hasher};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use odegym_envs::input::InputError;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
 
 /// The version of the records that are written, and the newest that is read.
 pub const FORMAT_VERSION: u64 = 1;
 
 /// Where runs go unless the user chooses a folder.
 pub const RUNS_FOLDER: &str = "results/runs";
+
+/// File systems take 255 bytes, and an ending may be added. A longer name is cut, and ends in its digest.
+const LONGEST_NAME: usize = 240;
 
 const LOCK_FILE: &str = ".lock";
 /// How the name of a file that is still being written begins.
@@ -77,11 +80,14 @@ pub fn remove_partial_files(folder: &Path) -> Result<(), Error> {
     children(folder).filter(|path| path.file_name().is_some_and(is_partial)).try_for_each(|path| remove(&path))
 }
 
-/// A short text that changes whenever `value` does. Another compiler may give another, so none is kept with a result.
+/// A short text that changes whenever `value` does.
 pub fn digest(value: &impl Serialize) -> String {
-    let mut hasher = DefaultHasher::new();
-    hasher.write(&serde_json::to_vec(value).expect("records have only text keys"));
-    format!("{:016x}", hasher.finish())
+    digest_of_bytes(&serde_json::to_vec(value).expect("records have only text keys"))
+}
+
+/// The first 64 bits of the SHA-256 of `bytes`.
+pub fn digest_of_bytes(bytes: &[u8]) -> String {
+    Sha256::digest(bytes)[..8].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 #[derive(Serialize)]
@@ -100,11 +106,15 @@ pub fn write_lines(path: &Path, records: &[impl Serialize]) -> Result<(), Error>
     write(path, records.iter().map(line).collect::<String>().as_bytes())
 }
 
-/// Writes a record as indented JSON, with the format's version.
+/// A record as indented JSON, with the format's version.
+pub fn record_bytes(record: &impl Serialize) -> Vec<u8> {
+    let text = serde_json::to_string_pretty(&Versioned { format: FORMAT_VERSION, record });
+    (text.expect("records have only text keys") + "\n").into_bytes()
+}
+
+/// Writes those bytes.
 pub fn write_record(path: &Path, record: &impl Serialize) -> Result<(), Error> {
-    let text = serde_json::to_string_pretty(&Versioned { format: FORMAT_VERSION, record })
-        .expect("records have only text keys");
-    write(path, (text + "\n").as_bytes())
+    write(path, &record_bytes(record))
 }
 
 /// Reads all the records in a file, or says which file is at fault and why.
@@ -169,7 +179,11 @@ pub fn file_name(name: &str) -> String {
             percent_encoding::utf8_percent_encode(&c.to_string(), RESERVED).to_string()
         }
     };
-    name.chars().map(part).collect()
+    let encoded: String = name.chars().map(part).collect();
+    if encoded.len() <= LONGEST_NAME {
+        return encoded;
+    }
+    format!("{}-{}", &encoded[..encoded.floor_char_boundary(LONGEST_NAME / 2)], digest(&name))
 }
 
 /// Likewise, for a table or a figure. LaTeX would take a percent sign for a comment.

@@ -117,7 +117,7 @@ pub fn evaluate(
             Source::Law(formulas) => Box::new(Law::from_texts(&problem, "law", &formulas).map_err(wrong)?),
             Source::Callable(callable) => Box::new(CallablePolicy::new(Arc::new(callable), &task, job)),
         };
-        let episodes = episodes.map_or(judge::episodes_for(&*policy, judge::EPISODES), |count| count as usize);
+        let episodes = episodes.map_or(judge::episodes_for(&*policy, &task, judge::EPISODES), |count| count as usize);
         let score =
             judge::evaluation(&task, episodes, Some(starts)).score(&Stoppable(&*policy, job)).map_err(failed)?;
         let object = json!({

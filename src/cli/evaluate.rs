@@ -18,7 +18,7 @@ use super::{Output, aligned};
 pub struct Evaluate {
     #[command(flatten)]
     closed_loop: ClosedLoop,
-    /// How many starts to average over, where they are random [default: as many as a run: 256, or 16 for NMPC and the oracle]
+    /// How many starts to average over, where they are random [default: as many as a run: 256, or fewer for NMPC and the oracle]
     #[arg(long, value_name = "N",  value_parser = clap::value_parser!(u64).range(1..=judge::MAX_EPISODES as u64))]
     episodes: Option<u64>,
 }
@@ -26,14 +26,16 @@ pub struct Evaluate {
 impl Evaluate {
     pub fn execute(self) -> anyhow::Result<Output> {
         let Loaded { problem, policy, starts, note } = self.closed_loop.load()?;
-        let episodes = self.episodes.map_or(judge::episodes_for(&*policy, judge::EPISODES), |count| count as usize);
-        let score = judge::evaluation(&Task::Problem(problem.clone()), episodes, Some(starts)).score(&*policy)?;
+        let task = Task::Problem(problem.clone());
+        let episodes =
+            self.episodes.map_or(judge::episodes_for(&*policy, &task, judge::EPISODES), |count| count as usize);
+        let score = judge::evaluation(&task, episodes, Some(starts)).score(&*policy)?;
         let held = is_held(&*policy, &problem);
         let mut lines = score_lines(&score, problem.objective.goal, held);
         lines.extend(note.map(|note| ("note", note.into())));
         let object = json!({
             "env": problem.name, "objective": score.objective, "error": score.error, "violation": score.violation, "feasible": score.feasible,
-            "episodes": score.episodes.len(), "held": held, "note": note,
+            "feasible_episodes": score.feasible_episodes, "episodes": score.episodes.len(), "held": held, "note": note,
         });
         Ok(Output::new(aligned(&lines), object))
     }
@@ -41,10 +43,15 @@ impl Evaluate {
 
 pub fn score_lines(score: &Score, goal: Goal, held: bool) -> Vec<(&'static str, String)> {
     let better = if goal == Goal::Minimize { "lower" } else { "higher" };
+    let feasible = match score.episodes.len() {
+        _ if score.feasible => "yes".into(),
+        1 => "no".into(),
+        all => format!("no; {} of {all} episodes are", score.feasible_episodes),
+    };
     vec![
         ("objective", format!("{} ({better} is better)", score.objective_text())),
         ("violation", format!("{:?}", rounded(score.violation, 5))),
-        ("feasible", if score.feasible { "yes" } else { "no" }.into()),
+        ("feasible", feasible),
         ("episodes", score.episodes.len().to_string()),
         ("actions", if held { "held for each interval" } else { "continuous" }.into()),
     ]

@@ -47,9 +47,13 @@ impl Export {
                 ("c", source.map_err(|cause| Place::whole("--name", &self.name).error(cause))?.into_bytes())
             }
         };
-        let path = self.out.unwrap_or_else(|| self.file.with_extension(ending));
+        let path = self.out.clone().unwrap_or_else(|| self.file.with_extension(ending));
         if path.is_file() && file::read(&path).is_ok() {
             return Err(refuse(format!("{} is a policy file; give another `--out`", path.display())).into());
+        }
+        let is_foreign = |old: Vec<u8>| !String::from_utf8_lossy(&old).contains("odegym");
+        if self.out.is_none() && std::fs::read(&path).is_ok_and(is_foreign) {
+            return Err(refuse(format!("{} was not written by odegym; give an `--out`", path.display())).into());
         }
         std::fs::write(&path, bytes).map_err(|cause| Error::Write { path: path.clone(), cause })?;
 

@@ -8,6 +8,8 @@ use odegym_experiments::experiment::Experiment;
 use odegym_experiments::report::run_object;
 use odegym_experiments::run::{POLICY_FILE, Record, Status};
 
+use odegym_experiments::runner::thread_pool;
+
 use super::evaluate::score_lines;
 use super::options::{Changes, output_folder};
 use super::progress::Bars;
@@ -28,6 +30,9 @@ pub struct Train {
     /// The run's folder [default: a free one under results/runs/train]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// How many threads it may use [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    jobs: Option<u16>,
     #[command(flatten)]
     changes: Changes,
 }
@@ -42,7 +47,8 @@ impl Train {
         let folder = output_folder(self.out, &Path::new("train").join(run.spec.place()), |folder| {
             Record::reuse(folder, &run.spec).is_ok()
         });
-        let record = run.complete(&folder, &Bars::new(1)?)?;
+        let bars = Bars::new(1)?;
+        let record = thread_pool(self.jobs.map_or(0, usize::from))?.install(|| run.complete(&folder, &bars))?;
 
         let outcome = &record.outcome;
         let (mut lines, failure) = match &outcome.status {

@@ -33,7 +33,7 @@ impl Tune {
         let mut tuning = Tuning::new(experiment)?;
         let first = tuning.next_stage()?.context("there is no stage")?;
         let mut folder = output_folder(launch.out.clone(), Path::new(&name), |folder| {
-            slurm::check_folder(&first, &stage_folder(folder, 0)).is_ok()
+            slurm::check_folder(&first, &stage_folder(folder, 0)).and_then(|()| tuning.check_folder(folder)).is_ok()
         });
         if let Some(job) = &job {
             // A job is given the folder of its own stage.
@@ -48,6 +48,9 @@ impl Tune {
             }
             // Without this, a cancelled task would be submitted again behind the user's back.
             rank(&mut tuning, &folder)?;
+        }
+        if job.is_none() {
+            tuning.check_folder(&folder)?;
         }
         while let Some(stage) = tuning.next_stage()? {
             let own = stage_folder(&folder, tuning.finished_stages());

@@ -224,3 +224,55 @@ fn a_tuning_through_slurm_equals_a_local_one() {
     assert_same_runs(&scratch.path("it's-\"here\"/stage-2"), &scratch.path("local/stage-2"));
     assert_eq!(scratch.read("it's-\"here\"/tuned.toml"), scratch.read("local/tuned.toml"));
 }
+
+#[test]
+#[ignore = "needs scripts/test-slurm"]
+fn more_runs_than_may_be_submitted_go_into_fewer_tasks() {
+    let scratch = on_test_cluster(&format!("{SMALL}slurm = {{ max_running = 1, options = ['--qos=few', '--hold'] }}"));
+    // This QOS allows three jobs in the queue.
+    let submitted = scratch.json("run small.toml --seeds 6 --slurm --out runs");
+    assert_eq!([&submitted["runs"], &submitted["tasks"]], [12, 2]);
+    assert!(slurm(&format!("scontrol show job {}", jobs(&submitted)[0])).contains("ArrayTaskThrottle=1"));
+    slurm(&format!("scontrol release {}", jobs(&submitted).join(",")));
+    assert!(finish(&submitted), "{}", logs(&scratch, "runs"));
+    assert_eq!(scratch.json("status runs")["done"], 12);
+}
+
+#[test]
+#[ignore = "needs scripts/test-slurm"]
+fn the_experiment_s_terms_win_over_the_environment_s() {
+    let scratch = on_test_cluster(&format!("{SMALL}slurm = {{ partition = 'main', time = 9, options = ['--hold'] }}"));
+    let submit = || {
+        let mut command = scratch.command("run small.toml --seeds 1 --slurm --out");
+        command.envs([
+            ("SBATCH_PARTITION", "spare"),
+            ("SBATCH_TIMELIMIT", "1"),
+            ("SBATCH_JOB_NAME", "mine"),
+            ("SBATCH_ARRAY_INX", "0-2"),
+        ]);
+        json_of(command, "runs")
+    };
+    let (first, second) = (submit(), submit());
+    assert_eq!([&first["runs"], &second["runs"], &second["already_queued"]], [2, 0, 2]);
+    let shown = slurm(&format!("scontrol show job {}", jobs(&first)[1]));
+    assert!(
+        shown.contains("Partition=main") && shown.contains("TimeLimit=00:09:00") && !shown.contains("ArrayTaskId"),
+        "{shown}"
+    );
+    slurm(&format!("scancel {}", [jobs(&first), jobs(&second)].concat().join(" ")));
+}
+
+#[test]
+#[ignore = "needs scripts/test-slurm"]
+fn a_task_on_its_way_back_into_the_queue_is_not_missing() {
+    let scratch = on_test_cluster(LONG);
+    let submitted = submit_and_freeze(&scratch, "run small.toml --slurm --set slurm.partition=lingering --out");
+    let task = format!("{}_0", jobs(&submitted)[0]);
+    slurm(&format!("scontrol requeuehold {task}"));
+    wait_until("its process has ended", || {
+        !odegym::experiments::store::is_locked(&scratch.path("runs/tiny/ppo/seed-0"))
+    });
+    assert!(slurm(&format!("squeue --noheader --format=%T --jobs={task}")).contains("COMPLETING"));
+    assert_eq!(scratch.json("status runs")["queued"], 1);
+    slurm(&format!("scancel {}", jobs(&submitted).join(" ")));
+}

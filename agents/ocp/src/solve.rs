@@ -37,10 +37,14 @@ impl Oracle {
         Attempt::new(self, problem, start, seed)?.finish(Attempt::solve_from_guesses)
     }
 
-    /// The optimum that an `episode` leads to, from that episode's start.
-    pub fn solve_from(&self, problem: &Arc<Problem>, episode: &Trajectory) -> Result<Solution, NoOptimum> {
-        let start: Vec<f64> = episode.states.iter().map(|state| state[0]).collect();
-        Attempt::new(self, problem, &start, 0)?
+    /// The optimum from `start` that one `episode` of the problem leads to, with no other guess.
+    pub fn solve_from(
+        &self,
+        problem: &Arc<Problem>,
+        start: &[f64],
+        episode: &Trajectory,
+    ) -> Result<Solution, NoOptimum> {
+        Attempt::new(self, problem, start, 0)?
             .finish(|attempt, planner| attempt.follow(planner, Guess::Drawn(episode.clone())))
     }
 }

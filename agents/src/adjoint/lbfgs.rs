@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use basin::{CostFunction, Executor, FirstOrderState, Gradient, Lbfgs, StepOutcome};
 
 /// How many pairs of steps and gradients the curvature is built from.
-const MEMORY: usize = 60;
+pub(super) const MEMORY: usize = 60;
 /// Iterations end when this many have together lowered the loss by less than the tolerance.
 const PATIENCE: usize = 10;
 

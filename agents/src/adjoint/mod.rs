@@ -21,6 +21,9 @@ use odegym_envs::task::Task;
 use serde::Deserialize;
 
 use crate::agent::{Agent, AgentKind, Description, Knowledge, Monitor, SearchSpace, TrainError, Trained};
+use crate::training::{CHECKPOINT_BYTES_PER_WEIGHT, features};
+use odegym_nn::Shape;
+use odegym_symbolic::batch::BLOCK_SIZE;
 use training::Training;
 
 pub use loss::{Evaluation, Loss};
@@ -56,7 +59,20 @@ impl Agent for AdjointAgent {
             networks: None,
             budget: length.map(|(rounds, iterations)| format!("{rounds} × {iterations} gradients")),
             has_barrier: true,
+            has_features: true,
+            has_informed_critic: false,
         }
+    }
+
+    fn memory(&self, task: &Task) -> f64 {
+        let Some(problem) = task.problem() else { return 0.0 };
+        let (settings, inputs) = (self.resolved(problem), features::encoder(task).centres.len());
+        let copies = settings.draws + if settings.optimizer == Optimizer::Lbfgs { 2 * lbfgs::MEMORY } else { 0 };
+        let weights = Shape::new(inputs, &self.hidden, problem.controls.len()).weight_count() as f64;
+        // Each thread sweeps one block of episodes at a time, and keeps a few steps of each interval.
+        let taped =
+            settings.batch.min(BLOCK_SIZE * rayon::current_num_threads()) * problem.steps * (problem.states.len() + 8);
+        weights * (8.0 * copies as f64 + CHECKPOINT_BYTES_PER_WEIGHT) + 16.0 * taped as f64
     }
 
     fn search_space(&self, task: &Task) -> Option<SearchSpace> {

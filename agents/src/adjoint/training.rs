@@ -180,12 +180,14 @@ impl Training<'_> {
         (done < 1.0).then_some(done)
     }
 
-    /// Shows the monitor the weights that an optimiser has reached, with this fraction of its `length` done.
+    /// Tells the monitor that an optimiser has reached `theta`, with this fraction of its `length` done.
     pub fn report(&mut self, length: Length, done: f64, theta: &[f64]) {
         let done = if matches!(length, Length::Nominal(_)) { done } else { 0.0 };
         let fraction = self.allowance.start + done * (self.allowance.end - self.allowance.start);
         let progress = Progress { fraction, work: self.work() };
-        self.monitor.observe(progress, &|| Box::new(self.template.with_weights(theta)));
+        self.monitor.observe(progress, &|| {
+            self.selection.best().unwrap_or_else(|| Box::new(self.template.with_weights(theta)))
+        });
     }
 
     fn work(&self) -> Work {

@@ -41,8 +41,16 @@ fn read_settings<S>(mut stored: serde_json::Value, read: fn(&Item) -> Result<S, 
     settings.map_err(|error| format!("its settings are damaged: {error}"))
 }
 
-/// Reads a policy file, and checks that it can control `problem`.
+/// Reads a policy file, and checks that it was made for the measurements, the controls and the bounds of `problem`.
 pub fn load_policy(path: &Path, problem: &Problem) -> Result<Box<dyn Policy>, InputError> {
-    let policy = file::read(path).and_then(|stored| restore(stored, problem));
+    let policy = file::read(path).and_then(|stored| {
+        let bounds = stored.interface.clone();
+        let policy = restore(stored, problem)?;
+        // A baseline is made for the nominal bounds.
+        bounds
+            .check_bounds(problem)
+            .or_else(|cause| bounds.check_bounds(&problem.nominal()).map_err(|_| cause))
+            .map(|()| policy)
+    });
     policy.map_err(|cause| InputError::new(format!("cannot use the policy {}: {cause}", path.display())))
 }

@@ -21,6 +21,8 @@ use odegym_symbolic::number::significant;
 use serde::Deserialize;
 
 use crate::agent::{Agent, AgentKind, Description, Knowledge, Monitor, SearchSpace, TrainError, Trained};
+use crate::training::{CHECKPOINT_BYTES_PER_WEIGHT, features};
+use odegym_nn::Shape;
 use run::Run;
 
 pub use settings::Ppo;
@@ -82,7 +84,21 @@ impl Agent for Ppo {
             networks: settings["networks"].as_str().map(String::from),
             budget: settings["steps"].as_f64().map(|steps| format!("{} steps", significant(steps, 3))),
             has_barrier: false,
+            has_features: true,
+            has_informed_critic: true,
         }
+    }
+
+    fn memory(&self, task: &Task) -> f64 {
+        let (observed, controls) = (features::encoder(task).centres.len(), task.spaces().1.dimension());
+        let inputs = observed + task.problem().map_or(0, |problem| problem.states.len() + 1);
+        let weights = [(observed, controls), (inputs, 1)]
+            .map(|(inputs, outputs)| Shape::new(inputs, &self.hidden, outputs).weight_count());
+        let samples = self.envs * self.rollout.min(self.steps / self.envs);
+        let widths = inputs + self.hidden.iter().sum::<usize>();
+        // A sample is kept as seen and as scaled, in vectors that may have doubled. Checkpoints hold the weights as JSON.
+        (samples * (20 * inputs + 16 * controls + 64) + samples.min(self.minibatch).max(self.envs) * widths * 24) as f64
+            + (weights[0] + weights[1]) as f64 * CHECKPOINT_BYTES_PER_WEIGHT
     }
 
     fn search_space(&self, task: &Task) -> Option<SearchSpace> {
@@ -92,6 +108,10 @@ impl Agent for Ppo {
             (true, "hidden = [[16, 16], [32, 32], [64, 64]]"),
             (true, "noise = { min = 0.5, max = 3, log = true }"),
             (true, "lambda = { min = 0.8, max = 1 }"),
+            (true, "envs = [8, 16, 32, 64]"),
+            (true, "rollout = [32, 64, 128]"),
+            (true, "minibatch = [64, 128, 256, 512]"),
+            (true, "epochs = [2, 4, 8]"),
             (constrained, "penalty = { min = 5e-4, max = 5e-2, log = true }"),
             (constrained, "final_noise = { min = 0.03, max = 0.5, log = true }"),
         ]);

@@ -110,7 +110,8 @@ impl<'a> Run<'a> {
     /// Shows the monitor the last update, and offers it a checkpoint if more follow. A black box cannot be saved.
     pub fn report(&mut self) {
         let progress = Progress { fraction: self.spent.min(1.0), work: self.learning_work() + self.selection.work() };
-        self.monitor.observe(progress, &|| Box::new(self.collector.policy(&self.learner.weights()[0])));
+        let current = || Box::new(self.collector.policy(&self.learner.weights()[0])) as _;
+        self.monitor.observe(progress, &|| self.selection.best().unwrap_or_else(current));
         if self.has_budget() && self.task.problem().is_some() {
             checkpoint::offer(self.monitor, || {
                 Some(Saved {

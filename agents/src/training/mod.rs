@@ -7,6 +7,9 @@ pub(crate) mod selection;
 
 use odegym_envs::input::{InputError, Item};
 
+/// The memory that one weight takes while a checkpoint is written, with its optimiser's state and the best policy.
+pub(crate) const CHECKPOINT_BYTES_PER_WEIGHT: f64 = 2000.0;
+
 /// The widths of a network's hidden layers.
 pub(crate) fn hidden_layers(item: &Item) -> Result<Vec<usize>, InputError> {
     match item.list()? {

@@ -1,5 +1,7 @@
 //! Keeping the best policy that training has passed through.
 
+use std::sync::Arc;
+
 use odegym_envs::evaluation::{Score, Scorer, Work};
 use odegym_envs::policy::Policy;
 use odegym_envs::problem::{Goal, Problem};
@@ -16,7 +18,7 @@ const EPISODES: usize = 64;
 pub(crate) struct Selection {
     scorer: Scorer,
     goal: Goal,
-    best: Option<(Score, Box<dyn Policy>)>,
+    best: Option<(Score, Arc<dyn Policy>)>,
     last_failure: Option<SimulationError>,
     /// The evaluations of an attempt that was interrupted.
     earlier: u64,
@@ -58,9 +60,14 @@ impl Selection {
     pub fn consider(&mut self, policy: impl Policy + 'static) -> Option<Score> {
         let score = self.scorer.score(&policy).map_err(|failure| self.last_failure = Some(failure)).ok()?;
         if self.best.as_ref().is_none_or(|(best, _)| score.beats(best, self.goal)) {
-            self.best = Some((score.clone(), Box::new(policy)));
+            self.best = Some((score.clone(), Arc::new(policy)));
         }
         Some(score)
+    }
+
+    /// The best policy so far.
+    pub fn best(&self) -> Option<Box<dyn Policy>> {
+        Some(Box::new(self.best.as_ref()?.1.clone()))
     }
 
     pub fn save(&self) -> SavedSelection {
@@ -76,8 +83,9 @@ impl Selection {
 
     /// Takes up what was `saved`, in a selection that has scored nothing yet.
     pub fn restore(&mut self, saved: SavedSelection, problem: &Problem) {
-        let read =
-            |(score, bytes): (Score, Vec<u8>)| Some((score, restore(file::from_bytes(&bytes).ok()?, problem).ok()?));
+        let read = |(score, bytes): (Score, Vec<u8>)| {
+            Some((score, restore(file::from_bytes(&bytes).ok()?, problem).ok()?.into()))
+        };
         (self.best, self.earlier) = (saved.best.and_then(read), saved.evaluations);
         self.last_failure = saved.last_failure.map(SimulationError);
     }
@@ -86,7 +94,7 @@ impl Selection {
     pub fn finish(self, work: Work) -> Result<Trained, TrainError> {
         let work = work + self.work();
         match (self.best, self.last_failure) {
-            (Some((_, policy)), _) => Ok(Trained { policy, work }),
+            (Some((_, policy)), _) => Ok(Trained { policy: Box::new(policy), work }),
             (None, Some(failure)) => Err(failure.into()),
             (None, None) => Err(TrainError::Failed("training gave no policy".into())),
         }

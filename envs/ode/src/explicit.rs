@@ -187,13 +187,14 @@ struct WholeStep<'a, Watcher> {
 
 impl<Watcher: FnMut(&Step)> Attempt for WholeStep<'_, Watcher> {
     fn attempt(&mut self, start: &[f64], candidate: &mut Candidate) -> usize {
-        let Candidate { time, size, slopes, end, verdict, steps_left, .. } = candidate;
+        let Candidate { time, size, slopes, end, verdict, steps_left, moved, .. } = candidate;
         let leap =
             self.leap.filter(|(_, compiled)| *steps_left >= LEAP && (size[0] - compiled).abs() <= 1e-12 * compiled);
         let (kernel, steps) = leap.map_or((self.kernel, 1), |(leap, _)| (leap, LEAP));
         kernel.run(time.len(), [time, size, start, self.held], [slopes, end, verdict]);
         *steps_left -= steps - 1;
-        steps * self.stages
+        // The kernel works out again the first slopes, which the last attempt knew. That is no agent's choice, so it is not charged.
+        steps * self.stages - usize::from(!moved.is_empty())
     }
 
     fn accepted(&mut self, step: &Step) {

@@ -48,6 +48,20 @@ impl Interface {
         self.controls.iter().zip(outputs).map(squash).collect()
     }
 
+    /// Says which control has other bounds in `problem`, if any has.
+    pub fn check_bounds(&self, problem: &Problem) -> Result<(), String> {
+        let mut pairs = self.controls.iter().zip(&problem.controls);
+        pairs.find(|(ours, theirs)| (ours.min, ours.max) != (theirs.min, theirs.max)).map_or(
+            Ok(()),
+            |(Bounds { name, min, max }, theirs)| {
+                Err(format!(
+                    "it keeps `{name}` from {min} to {max}, and `{}` from {} to {}",
+                    problem.name, theirs.min, theirs.max
+                ))
+            },
+        )
+    }
+
     /// Says why a policy with this interface cannot control `problem`, if it cannot.
     pub fn check(&self, problem: &Problem) -> Result<(), String> {
         let same = |what: &str, ours: Vec<&str>, theirs: Vec<&str>| {

@@ -3,6 +3,8 @@
 mod interface;
 mod profile;
 
+use std::sync::Arc;
+
 use crate::problem::Problem;
 use crate::simulator::{Drive, Feedback};
 
@@ -37,6 +39,24 @@ pub trait Policy: Send + Sync {
     /// What to write to a policy file, if it is of a kind that can be loaded again.
     fn stored(&self) -> Option<Stored> {
         None
+    }
+}
+
+impl Policy for Arc<dyn Policy> {
+    fn holds(&self) -> bool {
+        (**self).holds()
+    }
+
+    fn controller(&self) -> Box<dyn Feedback + '_> {
+        (**self).controller()
+    }
+
+    fn plans_online(&self) -> bool {
+        (**self).plans_online()
+    }
+
+    fn stored(&self) -> Option<Stored> {
+        (**self).stored()
     }
 }
 

@@ -3,8 +3,11 @@
 use odegym_symbolic::expr::{Expr, Printer, substitute};
 
 use super::scales::Scale;
-use super::uncertainty::{Distribution, Uncertainty};
+use super::uncertainty::{Distribution, RandomVariable, Uncertainty};
 use super::{Problem, SolverSettings, State, Variable};
+
+/// Each known draw makes every evaluation longer.
+const MAX_KNOWN_DRAWS: usize = 1000;
 
 impl Problem {
     /// Whether two episodes under one policy can differ.
@@ -22,6 +25,39 @@ impl Problem {
         }
         nominal.rewrite(|expressions| self.uncertainty.at_nominal(expressions));
         nominal
+    }
+
+    /// The problem as the episode with this `seed` meets it, with every draw known in advance. `None` if it has noise on more
+    /// than 1,000 intervals.
+    pub fn with_hindsight(&self, seed: u64) -> Option<Self> {
+        let (mut known, variables, count) = (self.with_random_states(), &self.uncertainty.variables, self.states.len());
+        known.states.truncate(count);
+        known.starts.ranges.truncate(count);
+        known.scales.states.truncate(count);
+        let course = |variable: &RandomVariable| {
+            let steps = if matches!(variable.distribution, Distribution::Uniform(_)) { 1 } else { self.steps };
+            let draws = (0..steps).scan(0.0, |last, step| {
+                *last = variable.draw(seed, step, *last, self.interval());
+                Some(*last)
+            });
+            (steps <= MAX_KNOWN_DRAWS).then(|| self.staircase(0, &draws.collect::<Vec<_>>()))
+        };
+        let courses = variables.iter().map(course).collect::<Option<Vec<_>>>()?;
+        let symbols: Vec<Expr> = variables.iter().map(|variable| variable.symbol.clone()).collect();
+        known.rewrite(|expressions| substitute(expressions, &symbols, &courses));
+        Some(known)
+    }
+
+    /// The function of time that has these `levels` in the intervals from the `first` on.
+    fn staircase(&self, first: usize, levels: &[f64]) -> Expr {
+        let (earlier, later) = levels.split_at(levels.len() / 2);
+        if earlier.is_empty() {
+            return later[0].into();
+        }
+        let middle = first + earlier.len();
+        self.time
+            .less(self.time_after(middle as f64))
+            .choose(self.staircase(first, earlier), self.staircase(middle, later))
     }
 
     /// Multiplies each measurement but `t` by `exp(level * z)`, for a standard normal `z` that is new in each interval.

@@ -78,6 +78,7 @@ impl ProblemFile {
     /// Checks every key, and builds the problem.
     pub fn into_problem(self) -> Result<Problem, InputError> {
         read::problem(self.name, &self.document)
+            .map(|problem| Problem { fingerprint: problem.current_fingerprint(), ..problem })
     }
 
     fn find(name: &str, mention: Option<(&Item, &Path)>, descendants: &mut Vec<PathBuf>) -> Result<Self, InputError> {

@@ -4,6 +4,7 @@ mod augment;
 mod builder;
 mod describe;
 mod edges;
+mod identity;
 mod limit_scale;
 mod locate;
 mod names;
@@ -24,6 +25,7 @@ use indexmap::IndexMap;
 use odegym_symbolic::expr::{self, Expr};
 
 pub use builder::Builder;
+pub use identity::essence;
 pub use locate::{BUILT_IN, ProblemFile};
 pub use probe::{PROBES, Probe, random_profile};
 pub use read::{KEYS, MAX_INTERVALS};
@@ -166,6 +168,8 @@ pub struct Problem {
     pub tags: Vec<String>,
     /// The problem as one self-contained file, with `extends` and overrides applied.
     pub definition: String,
+    /// Stands for the other fields as they were read. See [`Problem::matches_definition`].
+    pub fingerprint: u64,
     /// The length of an episode.
     pub horizon: f64,
     /// The number of control intervals.

@@ -81,6 +81,7 @@ pub(super) fn problem(name: String, file: &Item) -> Read<Problem> {
         source: optional_text(file, "source")?,
         tags: tags.collect::<Read<_>>()?,
         definition: untagged.to_toml(),
+        fingerprint: 0,
         horizon,
         steps: file.get("steps").ok_or_else(no_steps)?.count(1..=MAX_INTERVALS)?,
         time_unit: optional_text(file, "time_unit")?,

@@ -32,13 +32,6 @@ impl Precision {
         Self { last_digit, exponent: if (-4..6).contains(&first_digit.max(last_digit)) { 0 } else { first_digit } }
     }
 
-    /// For all of `values`, as uncertain as they are spread.
-    pub fn of_spread(values: &[f64], finest: f64) -> Self {
-        let finite = || values.iter().copied().filter(|value| value.is_finite());
-        let (low, high) = (finite().reduce(f64::min).unwrap_or(0.0), finite().reduce(f64::max).unwrap_or(0.0));
-        Self::new(low.abs().max(high.abs()), (high - low) / 2.0, finest)
-    }
-
     /// The text of `value`.
     pub fn format(self, value: f64) -> String {
         if !value.is_finite() {

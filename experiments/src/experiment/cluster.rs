@@ -12,6 +12,8 @@ const RESERVED: [&str; 8] = ["array", "chdir", "clusters", "dependency", "job-na
 pub(crate) struct Cluster {
     pub cpus: usize,
     pub runs_per_task: usize,
+    /// The most tasks that run at once.
+    pub max_running: Option<usize>,
     /// How often a job that is short of time goes back into the queue.
     pub requeues: usize,
     /// Whole arguments of `sbatch`.
@@ -20,13 +22,22 @@ pub(crate) struct Cluster {
 
 impl Default for Cluster {
     fn default() -> Self {
-        Self { cpus: 1, runs_per_task: 1, requeues: 50, options: Vec::new() }
+        Self { cpus: 1, runs_per_task: 1, max_running: None, requeues: 50, options: Vec::new() }
     }
 }
 
 impl Cluster {
     pub fn read(table: &Item) -> Result<Self, InputError> {
-        table.with_keys(&["partition", "time", "memory", "cpus", "runs_per_task", "requeues", "options"])?;
+        table.with_keys(&[
+            "partition",
+            "time",
+            "memory",
+            "cpus",
+            "runs_per_task",
+            "max_running",
+            "requeues",
+            "options",
+        ])?;
         let count = |key, default, range| table.get(key).map_or(Ok(default), |item| item.count(range));
         let option = |key, option: &str, is_valid: fn(&str) -> bool, wanted: &str| {
             let item = table.get(key)?;
@@ -44,6 +55,7 @@ impl Cluster {
         Ok(Self {
             cpus: count("cpus", default.cpus, 1..=u16::MAX.into())?,
             runs_per_task: count("runs_per_task", default.runs_per_task, 1..=MAX_RUNS)?,
+            max_running: table.get("max_running").map(|item| item.count(1..=MAX_RUNS)).transpose()?,
             requeues: count("requeues", default.requeues, 0..=10_000)?,
             options: named.into_iter().flatten().chain(extra).collect::<Result<_, _>>()?,
         })

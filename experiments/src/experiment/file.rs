@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use odegym_agents::AGENTS;
@@ -105,9 +106,12 @@ impl Experiment {
         let (envs, all_agents) = (names(document.require("envs")?)?, names(document.require("agents")?)?);
         let (mut env_names, mut listed_agents) = (HashSet::new(), all_agents.clone());
         for &(mention, item) in &envs {
-            let own = file.variant("env", mention).cloned().map_or_else(Overrides::none, Overrides);
+            let table = file
+                .variant("env", mention)
+                .or_else(|| file.variant("env", stem(mention)).filter(|table| table.get("extends").is_none()));
+            let own = table.cloned().map_or_else(Overrides::none, Overrides);
             own.check(&["extends", "agents", "sweep"])?;
-            let own_agents = file.variant("env", mention).and_then(|own| own.get("agents")).map(names).transpose()?;
+            let own_agents = table.and_then(|own| own.get("agents")).map(names).transpose()?;
             let sweep = Sweep::read([document, &own.0].into_iter().filter_map(|table| table.get("sweep")))?;
             for point in sweep.points(|key| problem::KEYS.contains(&key))? {
                 let problem = file.problem(mention, item, &own, &point.changes)?;
@@ -128,8 +132,8 @@ impl Experiment {
         }
         let kinds: HashSet<&str> = self.runs.iter().map(|run| run.spec.kind.as_str()).collect();
         Sweep::read(document.get("sweep"))?.reject_unused(|key| problem::KEYS.contains(&key) || kinds.contains(key))?;
-        file.reject_unlisted("env", &envs)?;
-        file.reject_unlisted("agent", &listed_agents)
+        file.reject_unlisted("env", &Vec::from_iter(envs.iter().flat_map(|&(mention, _)| [mention, stem(mention)])))?;
+        file.reject_unlisted("agent", &Vec::from_iter(listed_agents.iter().map(|&(name, _)| name)))
     }
 
     fn add_agent(&mut self, file: &File, env: &Env, (name, item): (&str, &Item), seeds: Range<u64>) -> Read<()> {
@@ -176,11 +180,10 @@ impl Experiment {
 
     /// Tuned settings under a wrong name would silently do nothing. The command line may leave some out, though.
     fn check_tuned(&self, file: &File) -> Read<()> {
-        let narrowed = ["envs", "agents"].iter().any(|key| file.given.0.get(key).is_some());
         let specs = || self.setups.iter().map(|setup| &self.runs[setup.first_run].spec);
         for env in file.variants("tuned")? {
             for agent in env.table()?.values() {
-                if !narrowed && !specs().any(|spec| spec.env == env.key && spec.agent == agent.key) {
+                if !file.is_narrowed() && !specs().any(|spec| spec.env == env.key && spec.agent == agent.key) {
                     let message = format!("this experiment has no agent `{}` on `{}`", agent.key, env.key);
                     return Err(agent.key_place.error(message));
                 }
@@ -188,6 +191,15 @@ impl Experiment {
         }
         Ok(())
     }
+}
+
+/// The name that a report gives to the problem at `mention`.
+pub(crate) fn stem(mention: &str) -> &str {
+    Path::new(mention)
+        .file_stem()
+        .and_then(|stem| stem.to_str())
+        .filter(|_| mention.contains(['.', '/']))
+        .unwrap_or(mention)
 }
 
 /// A list of different names, each with its item.
@@ -227,14 +239,24 @@ impl File<'_> {
         self.everywhere.0.get(group)?.get(name)
     }
 
+    /// Whether the command line says which problems or agents to run, so that the file may have tables for others.
+    fn is_narrowed(&self) -> bool {
+        ["envs", "agents"].iter().any(|key| self.given.0.get(key).is_some())
+    }
+
     fn variants(&self, group: &str) -> Read<impl Iterator<Item = &Item>> {
         Ok(self.everywhere.0.get(group).map(Item::table).transpose()?.into_iter().flat_map(|table| table.values()))
     }
 
     /// A table for a name that is not listed would silently do nothing.
-    fn reject_unlisted(&self, group: &str, listed: &[(&str, &Item)]) -> Read<()> {
-        let names = || listed.iter().map(|(name, _)| *name);
-        match self.variants(group)?.find(|variant| names().all(|name| name != variant.key)) {
+    fn reject_unlisted(&self, group: &str, listed: &[&str]) -> Read<()> {
+        let names = || listed.iter().copied();
+        let is_given =
+            |variant: &Item| self.given.0.get(group).is_some_and(|tables| tables.get(&variant.key).is_some());
+        match self
+            .variants(group)?
+            .find(|variant| !listed.contains(&variant.key.as_str()) && (!self.is_narrowed() || is_given(variant)))
+        {
             Some(Item { key, key_place, .. }) => {
                 Err(key_place.error(format!("`{key}` is not listed in `{group}s`{}", suggestion(key, names()))))
             }

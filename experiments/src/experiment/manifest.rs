@@ -59,6 +59,6 @@ impl Manifest {
     }
 
     pub(crate) fn write(&self, folder: &Path) -> Result<(), Error> {
-        store::write_record(&folder.join(MANIFEST_FILE), self)
+        store::lock(folder).and_then(|_lock| store::write_record(&folder.join(MANIFEST_FILE), self))
     }
 }

@@ -16,11 +16,12 @@ use odegym_envs::task::Task;
 use odegym_ocp::Oracle;
 use odegym_symbolic::expr::suggestion;
 
-use crate::judge;
 use crate::run::{Budget, Run, Spec};
 use crate::studies::Studies;
+use crate::{identity, judge};
 
 pub(crate) use cluster::Cluster;
+pub(crate) use file::stem;
 pub use file::{MAX_RUNS, SHIPPED};
 pub use manifest::{Manifest, Planned};
 pub use overrides::Overrides;
@@ -100,7 +101,13 @@ impl Experiment {
         if matches!(budget, Some(Budget::ModelEvaluations(_))) && task.problem().is_none() {
             return Err(InputError::new(format!("`{env}` has no model whose evaluations a budget could count")));
         }
-        let spec = Spec {
+        if task.problem().is_some_and(|problem| !problem.matches_definition()) {
+            return Err(InputError::new(format!(
+                "`{env}` was changed after it was read, so its runs would be stored under another problem's definition; change it \
+                 with `ProblemFile::change` or a `Builder`"
+            )));
+        }
+        let mut spec = Spec {
             env: env.into(),
             agent: named_agent.name.clone(),
             seed: 0,
@@ -113,8 +120,11 @@ impl Experiment {
             goal: task.goal(),
             env_sweep: None,
             agent_sweep: None,
+            code: Some(identity::CODE.into()),
+            own_code: None,
             problem: task.problem().map(|problem| problem.definition.as_str().into()),
         };
+        spec.own_code = identity::own_code(task, spec.is_built_in());
         for (names, name) in [(&mut self.manifest.envs, &spec.env), (&mut self.manifest.agents, &spec.agent)] {
             names.extend((!names.contains(name)).then(|| name.clone()));
         }

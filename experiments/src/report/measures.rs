@@ -2,161 +2,180 @@
 //!
 //! A run that failed or is infeasible has an infinite cost and gap, and a score of zero. It ranks last, and is never dropped.
 
-use odegym_envs::evaluation::Score;
+use odegym_envs::evaluation::{Rank, Score};
 use odegym_envs::problem::Goal;
-use odegym_envs::statistics::mean;
-use odegym_symbolic::number::significant;
 
 use super::results::{Group, ProblemResults, Results};
-use crate::references::{Optima, Optimum};
+use super::standings::{Reference, Row, Standings};
+use crate::paired::Series;
 use crate::run::{CurvePoint, Record, Status};
+use crate::statistics::Stratum;
 
-/// A run's score if it is feasible.
-fn feasible(run: &Record) -> Option<&Score> {
-    run.outcome.score().filter(|score| score.feasible)
+impl Row {
+    /// `of` each run's cost, or `lost` unless it `counts`; with the `error` of a typical run.
+    fn stratum(
+        &self,
+        counts: impl Fn(usize) -> bool,
+        of: impl Fn(f64) -> f64,
+        lost: f64,
+        error: impl Fn(&Series) -> f64,
+    ) -> Stratum {
+        let values = self.costs.iter().enumerate().map(|(run, cost)| cost.filter(|_| counts(run)).map_or(lost, &of));
+        Stratum { values: values.collect(), error: self.typical.as_ref().map_or(0.0, error) }
+    }
 }
 
-/// A feasible run that beats the oracle by this fraction of the optimum has found a better one. Tolerances explain less.
-const CLEARLY_BETTER: f64 = 0.03;
+impl Group {
+    pub(super) fn is_feasible(&self, run: usize) -> bool {
+        self.runs[run].outcome.score().is_some_and(|score| score.feasible)
+    }
+}
 
 impl ProblemResults {
-    /// Discards each optimum that some run clearly beats from one of its starts. Gaps to it would flatter every agent.
-    pub(super) fn discard_refuted_optima(&mut self) {
-        let (sign, negligible) = (self.goal.cost_sign(), self.negligible().unwrap_or(0.0));
-        for group in &self.groups {
-            let Some(Optimum { objectives, .. }) =
-                group.held().and_then(|held| self.references.optima[usize::from(held)].as_mut())
-            else {
-                continue;
-            };
-            let Ok(optima) = &objectives else { continue };
-            let margin =
-                CLEARLY_BETTER * mean(&optima.iter().map(|optimum| optimum.abs()).collect::<Vec<_>>()) + negligible;
-            let mut pairs = group.runs.iter().filter_map(feasible).flat_map(|score| score.episodes.iter().zip(optima));
-            if let Some((ours, optimum)) = pairs.find(|&(ours, optimum)| sign * (optimum - ours) > margin) {
-                let (agent, ours, optimum) = (&group.agent, significant(*ours, 4), significant(*optimum, 4));
-                *objectives = Err(format!(
-                    "{agent} reaches {ours} from a start where the oracle found only {optimum}; try more `oracle.guesses`"
-                ));
-            }
-        }
+    pub(super) fn row<'a>(&self, standings: &'a Standings, group: &Group) -> &'a Row {
+        &standings.rows[self.groups.partition_point(|other| other.index < group.index)]
     }
 
-    /// The optimum for policies like this group's.
-    pub fn optimum(&self, group: &Group) -> Option<&Optimum> {
-        let held =
-            group.held().or_else(|| self.references.optima.iter().position(Option::is_some).map(|mode| mode == 1))?;
-        self.references.optima[usize::from(held)].as_ref()
+    /// Whether every policy held its actions. One reference serves all the agents, so that gaps order them as objectives do.
+    pub(super) fn is_held(&self) -> bool {
+        self.groups.iter().all(|group| group.held() != Some(false))
     }
 
-    /// The objective, signed so that less is better.
-    pub fn cost(&self, run: &Record) -> f64 {
-        feasible(run).map_or(f64::INFINITY, |score| self.goal.cost_sign() * score.objective)
+    /// The reference of the tables.
+    pub(super) fn reference(&self) -> Option<&Reference> {
+        self.standings.references[usize::from(self.is_held())].as_ref()
     }
 
-    /// The mean costs of some episodes and of their optima, over the starts that both have.
-    fn paired_costs(&self, episodes: &[f64], optima: &Optima) -> Option<[f64; 2]> {
-        let optima = optima.as_ref().ok()?;
-        Some(
-            [episodes, optima]
-                .map(|objectives| self.goal.cost_sign() * mean(&objectives[..episodes.len().min(optima.len())])),
+    /// Whether the oracle gave no optimum for that reference, from some start.
+    pub(super) fn oracle_failed(&self) -> bool {
+        let optimum = self.references.optima[usize::from(self.is_held())].as_ref();
+        optimum.is_some_and(|optimum| {
+            optimum.objectives.is_err() || optimum.origins.iter().any(|origin| origin.failure.is_some())
+        })
+    }
+
+    /// Each run's objective over all the starts. One that failed, or is infeasible unless `all` count, is the worst there can be.
+    pub(super) fn objectives(&self, standings: &Standings, group: &Group, all: bool) -> Stratum {
+        let (sign, error) = (self.goal.cost_sign(), |typical: &Series| Series::error_of(&[(1.0, typical)]));
+        self.row(standings, group).stratum(
+            |run| all || group.is_feasible(run),
+            |cost| sign * cost,
+            sign * f64::INFINITY,
+            error,
         )
     }
 
-    /// An objective that cannot be told from zero.
-    fn negligible(&self) -> Option<f64> {
-        Some(1e-9 * self.problem.as_ref()?.scales.nominal_objective)
+    /// Those objectives, signed so that less is better.
+    pub fn costs(&self, group: &Group) -> Vec<f64> {
+        self.objectives(&self.standings, group, false)
+            .values
+            .iter()
+            .map(|objective| self.goal.cost_sign() * objective)
+            .collect()
     }
 
-    /// In percent of the optimum. There is none if the optimum is unknown, or zero but for the solver's tolerance.
-    fn gap_of(&self, score: Option<&Score>, optima: &Optima) -> Option<f64> {
-        let [cost, best] = self.paired_costs(score.map_or(optima.as_ref().ok()?, |score| &score.episodes), optima)?;
-        let negligible = self.negligible()?;
-        (best.abs() > negligible)
-            .then(|| if score.is_some() { 100.0 * (cost - best) / best.abs() } else { f64::INFINITY })
+    /// The standard error, from the sampling of starts, of the difference between two groups' costs.
+    pub(super) fn difference_error(&self, groups: [&Group; 2]) -> f64 {
+        let [ours, theirs] = groups.map(|group| self.row(&self.standings, group).typical.as_ref());
+        ours.zip(theirs).map_or(0.0, |(ours, theirs)| Series::error_of(&[(1.0, ours), (-1.0, theirs)]))
     }
 
-    /// A run's gap to the optimum of its own mode, in percent.
-    pub fn gap(&self, group: &Group, run: &Record) -> Option<f64> {
-        self.gap_of(feasible(run), &self.optimum(group)?.objectives)
+    /// A cost that cannot be told from zero.
+    fn negligible(&self) -> f64 {
+        1e-9 * self.nominal_objective()
     }
 
-    /// The gap of each of a group's runs.
+    fn nominal_objective(&self) -> f64 {
+        self.problem.as_ref().map_or(1.0, |problem| problem.scales.nominal_objective)
+    }
+
+    /// In percent of the reference for `held` actions or for any. There are none if that is unknown, or zero but for rounding.
+    pub(super) fn gaps_in(&self, standings: &Standings, group: &Group, held: bool, all: bool) -> Option<Stratum> {
+        let reference = &standings.references[usize::from(held)].as_ref()?.costs;
+        let best = Some(reference.mean()).filter(|best| best.abs() > self.negligible())?;
+        let percent = 100.0 / best.abs();
+        let error =
+            |typical: &Series| percent * Series::error_of(&[(1.0, typical), (-typical.mean() / best, reference)]);
+        Some(self.row(standings, group).stratum(
+            |run| all || group.is_feasible(run),
+            |cost| percent * (cost - best),
+            f64::INFINITY,
+            error,
+        ))
+    }
+
+    /// The gap of each of a group's runs to the reference of the tables, with their error.
+    pub(super) fn gap_stratum(&self, group: &Group) -> Option<Stratum> {
+        self.gaps_in(&self.standings, group, self.is_held(), false)
+    }
+
+    /// The gap of each of a group's runs to the optimum for its own kind of actions, in percent.
     pub fn gaps(&self, group: &Group) -> Option<Vec<f64>> {
-        group.runs.iter().map(|run| self.gap(group, run)).collect()
+        Some(self.gaps_in(&self.standings, group, group.held().unwrap_or(self.is_held()), false)?.values)
     }
 
-    /// A run's gap from the perturbed starts. It takes no account of violations, which are reported beside it.
-    pub fn perturbed_gap(&self, group: &Group, run: &Record) -> Option<f64> {
-        self.gap_of(perturbed(run), self.optimum(group)?.perturbed.as_ref()?)
+    /// How much more than the reference a run may cost before its score is zero: as much as the best feasible constant does.
+    /// Where none is feasible, or one is optimal, the reference's own size; and where that is zero, the objective's nominal size.
+    pub(super) fn room(&self) -> Option<f64> {
+        let best = self.reference()?.costs.mean();
+        let to_constant =
+            self.standings.constant.map(|constant| constant - best).filter(|&room| room > 1e-3 * best.abs());
+        to_constant
+            .into_iter()
+            .chain([best.abs()])
+            .find(|&room| room > self.negligible())
+            .or(Some(self.nominal_objective()))
     }
 
-    /// Each run's score: 1 at the optimum, and 0 at the best feasible constant control and below.
+    /// Each run's score, from 1 at the reference to 0. `None` only if the experiment sought no optimum.
+    pub(super) fn scores(&self, group: &Group) -> Option<Stratum> {
+        self.references.optima.iter().flatten().next()?;
+        let Some((Reference { costs, .. }, room)) = self.reference().zip(self.room()) else {
+            return Some(vec![0.0; group.runs.len()].into());
+        };
+        let score = |cost: f64| (1.0 - (cost - costs.mean()) / room).max(0.0);
+        let error = |typical: &Series| Series::error_of(&[(1.0, typical), (-1.0, costs)]) / room;
+        let scores = self.row(&self.standings, group).stratum(|run| group.is_feasible(run), score, 0.0, error);
+        Some(if scores.values.iter().all(|&score| score == 0.0) { scores.values.into() } else { scores })
+    }
+
+    /// For each run, the gap of its best feasible policy up to each point of its learning curve.
     ///
-    /// Where no constant is feasible, or one is optimal, 0 stands at a gap of 100%.
-    pub fn scores(&self, group: &Group) -> Option<Vec<f64>> {
-        let optima = &self.optimum(group)?.objectives;
-        let score = |run: &Record| {
-            let Some(score) = feasible(run) else { return optima.is_ok().then_some(0.0) };
-            let [cost, best] = self.paired_costs(&score.episodes, optima)?;
-            let constant = self.references.constant.as_ref().filter(|constant| constant.feasible);
-            let room = constant.and_then(|constant| {
-                self.paired_costs(constant.episodes.get(..score.episodes.len()).unwrap_or(&constant.episodes), optima)
+    /// With random starts a curve is on validation starts, whose optimum is not solved for. A point's gap is then the final one
+    /// plus what the curve has yet to gain.
+    pub(super) fn gap_curves(&self, group: &Group) -> Option<Vec<Vec<f64>>> {
+        let per_cost = 100.0 * self.goal.cost_sign() / self.reference()?.costs.mean().abs();
+        let of_run = |(last_gap, curve): (f64, &Vec<CurvePoint>)| {
+            let last = curve.last().and_then(|point| point.objective);
+            let gap = |point: &CurvePoint| {
+                Some(last_gap + (per_cost * (point.objective.filter(|_| point.feasible)? - last?)).max(0.0))
+            };
+            let so_far = curve.iter().scan(f64::INFINITY, |lowest, point| {
+                *lowest = lowest.min(gap(point).unwrap_or(f64::INFINITY));
+                Some(*lowest)
             });
-            match room
-                .map(|[constant, best]| constant - best)
-                .filter(|&room| Some(room) > self.negligible() && room > 1e-3 * best.abs())
-            {
-                Some(room) => Some(1.0 - (cost - best) / room),
-                None => self.gap(group, run).map(|gap| 1.0 - gap / 100.0),
-            }
-            .map(|score| score.max(0.0))
+            so_far.collect()
         };
-        group.runs.iter().map(score).collect()
-    }
-
-    /// The gap of the best feasible policy up to each point of a run's learning curve.
-    ///
-    /// With random starts a curve is on validation starts, whose optimum is not solved for. The final policy is then
-    /// taken to have the same gap on those as on the evaluation starts.
-    pub fn gap_curve(&self, group: &Group, run: &Record, curve: &[CurvePoint]) -> Option<Vec<f64>> {
-        let (sign, optima) = (self.goal.cost_sign(), &self.optimum(group)?.objectives);
-        self.gap(group, run)?;
-        let last = run.outcome.score().zip(curve.last().and_then(|point| point.objective));
-        let Some(([cost, best], last)) =
-            last.and_then(|(score, last)| Some((self.paired_costs(&score.episodes, optima)?, sign * last)))
-        else {
-            return Some(vec![f64::INFINITY; curve.len()]);
-        };
-        // Zero for a problem with one start, whose last point is its final score.
-        let shift = last - cost;
-        let gaps = curve.iter().map(|point| {
-            point
-                .objective
-                .filter(|_| point.feasible)
-                .map_or(f64::INFINITY, |objective| 100.0 * (sign * objective - shift - best) / best.abs())
-        });
-        let mut lowest = f64::INFINITY;
-        let so_far = gaps.map(|gap| {
-            lowest = lowest.min(gap);
-            lowest
-        });
-        Some(so_far.collect())
+        Some(self.gap_stratum(group)?.values.into_iter().zip(&group.curves).map(of_run).collect())
     }
 
     /// For each run, the first point of its curve with a gap of at most `percent`.
-    pub fn first_within<'a>(&self, group: &'a Group, percent: f64) -> Option<Vec<Option<&'a CurvePoint>>> {
-        let first = |(run, curve): (&Record, &'a Vec<CurvePoint>)| {
-            Some(self.gap_curve(group, run, curve)?.iter().position(|&gap| gap <= percent).map(|index| &curve[index]))
+    pub(super) fn first_within<'a>(&self, group: &'a Group, percent: f64) -> Option<Vec<Option<&'a CurvePoint>>> {
+        let first = |(gaps, curve): (Vec<f64>, &'a Vec<CurvePoint>)| {
+            gaps.iter().position(|&gap| gap <= percent).map(|index| &curve[index])
         };
-        group.runs.iter().zip(&group.curves).map(first).collect()
+        Some(self.gap_curves(group)?.into_iter().zip(&group.curves).map(first).collect())
     }
 
-    /// The run in the middle of a group by cost, among those that gave a policy; of two, the worse.
-    pub fn median_run<'a>(&self, group: &'a Group) -> Option<&'a Record> {
+    /// The run in the middle of a group by rank, among those that gave a policy; of two, the worse.
+    pub(super) fn median_run<'a>(&self, group: &'a Group) -> Option<&'a Record> {
         let mut runs: Vec<&Record> = group.runs.iter().filter(|run| run.outcome.score().is_some()).collect();
-        runs.sort_by(|a, b| self.cost(a).total_cmp(&self.cost(b)));
+        runs.sort_by(|a, b| self.rank(a).compare(self.rank(b)));
         runs.get(runs.len() / 2).copied()
+    }
+
+    pub(super) fn rank(&self, run: &Record) -> Rank {
+        run.outcome.score().map_or(Rank::Failed, |score| score.rank(self.goal))
     }
 }
 
@@ -166,16 +185,16 @@ pub fn perturbed(run: &Record) -> Option<&Score> {
 }
 
 /// The normalised scores that can be compared across problems.
-pub struct Aggregate<'a> {
-    /// The problems on which every agent that was run has scores.
+pub(super) struct Aggregate<'a> {
+    /// The problems whose optimum was sought.
     pub problems: Vec<&'a ProblemResults>,
     /// The agents that were run on all of those: each one's place in [`Results::agents`], and its scores on each.
-    pub agents: Vec<(usize, Vec<Vec<f64>>)>,
+    pub agents: Vec<(usize, Vec<Stratum>)>,
 }
 
 impl Results {
     /// The scores across problems.
-    pub fn aggregate(&self) -> Aggregate<'_> {
+    pub(super) fn aggregate(&self) -> Aggregate<'_> {
         let problems: Vec<_> = self
             .problems
             .iter()
@@ -191,12 +210,13 @@ impl Results {
     }
 }
 
-/// The objectives of some scores, feasible or not. A missing one is the worst that there can be.
-pub(super) fn objectives(scores: &[Option<Score>], goal: Goal) -> Vec<f64> {
-    scores
-        .iter()
-        .map(|score| score.as_ref().map_or(goal.cost_sign() * f64::INFINITY, |score| score.objective))
-        .collect()
+/// The objectives of some scores on the same episodes, feasible or not. A missing one is the worst that there can be.
+pub(super) fn objectives(scores: &[Option<Score>], goal: Goal) -> Stratum {
+    let values =
+        scores.iter().map(|score| score.as_ref().map_or(goal.cost_sign() * f64::INFINITY, |score| score.objective));
+    let typical =
+        Series::average(&Vec::from_iter(scores.iter().flatten().map(|score| Series::whole(score.episodes.clone()))));
+    Stratum { values: values.collect(), error: typical.map_or(0.0, |typical| Series::error_of(&[(1.0, &typical)])) }
 }
 
 /// Likewise, their violations.

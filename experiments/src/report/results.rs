@@ -8,6 +8,8 @@ use odegym_envs::input::{InputError, Item};
 use odegym_envs::problem::{Goal, Problem};
 use rayon::prelude::*;
 
+use super::measures::perturbed;
+use super::standings::Standings;
 use crate::experiment::Manifest;
 use crate::references::References;
 use crate::run::{CurvePoint, Record, Spec, run_folders};
@@ -27,6 +29,8 @@ pub struct Group {
     pub curves: Vec<Vec<CurvePoint>>,
     /// How many of its runs are damaged, unfinished or not begun.
     pub missing: usize,
+    /// What its agent is given beyond rewards and measurements.
+    pub given: Vec<&'static str>,
 }
 
 impl Group {
@@ -59,6 +63,11 @@ pub struct ProblemResults {
     pub references: References,
     /// One group for each agent.
     pub groups: Vec<Group>,
+    /// Whether episodes differ in more than their starts, so that the optimum is one with hindsight.
+    pub is_uncertain: bool,
+    pub(super) standings: Standings,
+    /// The same, from the perturbed starts.
+    pub(super) perturbed: Standings,
 }
 
 /// Everything that an experiment's folder holds.
@@ -86,6 +95,7 @@ type Loaded = (Record, Vec<CurvePoint>);
 
 fn load(folder: &Path) -> Result<Loaded, String> {
     let record = Record::read(folder)?.ok_or_else(|| format!("{} has not finished", folder.display()))?;
+    record.check_policy()?;
     record.curve().map(|curve| (record, curve))
 }
 
@@ -140,24 +150,52 @@ impl Results {
 
         let mut problems = Vec::new();
         for runs in split_by(runs, |spec| &spec.env) {
-            let usual = usual_spec(&runs).clone();
+            let usual = usual_run(&runs).spec.clone();
+            let problem = usual
+                .problem
+                .as_ref()
+                .and_then(|text| Problem::parse(&usual.env, text).map_err(|error| missing.push(error.to_string())).ok())
+                .map(Arc::new);
             let mut groups = Vec::new();
             for runs in split_by(runs, |spec| &spec.agent) {
                 let (alike, unlike) = split_off_strangers(runs, &usual, &mut missing);
                 let (runs, curves): (Vec<_>, _) = alike.into_iter().unzip();
                 let Some(Record { spec, folder, .. }) = runs.first() else { continue };
                 let missing = unlike + folder.parent().and_then(|parent| missing_under.get(parent)).unwrap_or(&0);
-                groups.push(Group { agent: spec.agent.clone(), index: agents[&spec.agent], runs, curves, missing });
+                let known = [(spec.knowledge.model, "model"), (spec.knowledge.state, "state")]
+                    .map(|(has, name)| has.then_some(name));
+                let given = known
+                    .into_iter()
+                    .flatten()
+                    .chain(problem.iter().flat_map(|problem| spec.description().advantages(problem)))
+                    .collect();
+                groups.push(Group {
+                    agent: spec.agent.clone(),
+                    index: agents[&spec.agent],
+                    given,
+                    runs,
+                    curves,
+                    missing,
+                });
             }
-            let problem = usual.problem.as_ref().and_then(|text| {
-                Problem::parse(&usual.env, text).map_err(|error| missing.push(error.to_string())).ok()
-            });
             let references = References::read(
                 &folder.join(file_name(&usual.env)),
                 usual.problem.as_deref().unwrap_or_default(),
                 &mut missing,
             );
+            let optima = references.optima.each_ref().map(Option::as_ref);
+            let own = optima.map(|optimum| optimum.map(|optimum| (&optimum.objectives, &optimum.origins[..])));
+            let nearby = optima.map(|optimum| Some((optimum?.perturbed.as_ref()?, &[][..])));
             problems.push(ProblemResults {
+                standings: Standings::new(
+                    usual.goal,
+                    &groups,
+                    |run| run.outcome.score(),
+                    own,
+                    references.constant.as_ref(),
+                ),
+                perturbed: Standings::new(usual.goal, &groups, perturbed, nearby, None),
+                is_uncertain: problem.as_ref().is_some_and(|problem| !problem.uncertainty.is_none()),
                 name: usual.env.clone(),
                 goal: usual.goal,
                 problem: problem.map(|problem| Arc::new(problem.nominal())),
@@ -165,7 +203,6 @@ impl Results {
                 groups,
             });
         }
-        problems.iter_mut().for_each(ProblemResults::discard_refuted_optima);
         let mut agents: Vec<(String, usize)> = agents.into_iter().collect();
         agents.sort_by_key(|(_, index)| *index);
         let file = manifest.file.as_ref().and_then(|text| Item::parse("", text).ok());
@@ -203,24 +240,29 @@ fn split_by(runs: Vec<Loaded>, name: fn(&Spec) -> &String) -> impl Iterator<Item
     lengths.into_iter().map(move |length| runs.by_ref().take(length).collect())
 }
 
-/// The spec of a run whose problem and settings are the most common among `runs`.
-fn usual_spec(runs: &[Loaded]) -> &Spec {
+/// A run whose problem, settings and making are the most common among `runs`.
+fn usual_run(runs: &[Loaded]) -> &Record {
     let mut counts = HashMap::new();
-    for (Record { spec, .. }, _) in runs {
-        counts.entry((&spec.problem, spec.settings.to_string())).or_insert((0, spec)).0 += 1;
+    for (run @ Record { spec, outcome, .. }, _) in runs {
+        let making = (&spec.code, &spec.own_code, &outcome.version, spec.is_timed().then_some(outcome.threads));
+        counts.entry((&spec.problem, spec.settings.to_string(), making)).or_insert((0, run)).0 += 1;
     }
     counts
         .into_values()
-        .max_by_key(|(count, spec)| (*count, std::cmp::Reverse((&spec.agent, spec.seed))))
-        .map_or(&runs[0].0.spec, |(_, spec)| spec)
+        .max_by_key(|(count, run)| (*count, std::cmp::Reverse((&run.spec.agent, run.spec.seed))))
+        .map_or(&runs[0].0, |(_, run)| run)
 }
 
 /// The runs that belong together, and how many do not: those were copied in from elsewhere, or have lost a file.
 fn split_off_strangers(mut runs: Vec<Loaded>, of_problem: &Spec, missing: &mut Vec<String>) -> (Vec<Loaded>, usize) {
-    let (usual, count, mut last_seed) = (usual_spec(&runs).clone(), runs.len(), None);
-    runs.retain(|(Record { spec, folder, .. }, _)| {
+    let (usual, count, mut last_seed) = (usual_run(&runs).clone(), runs.len(), None);
+    runs.retain(|(run @ Record { spec, folder, .. }, _)| {
         let repeated = (last_seed == Some(spec.seed)).then(|| "the same seed as another run".into());
-        let difference = of_problem.other_problem(spec).or_else(|| usual.other_settings(spec)).or(repeated);
+        let difference = of_problem
+            .other_problem(spec)
+            .or_else(|| usual.spec.other_settings(spec))
+            .or_else(|| run.other_making(&usual.outcome.version, Some(usual.outcome.threads)))
+            .or(repeated);
         match &difference {
             Some(difference) => missing.push(format!("{} is left out, since it has {difference}", folder.display())),
             None => last_seed = Some(spec.seed),

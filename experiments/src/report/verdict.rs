@@ -1,12 +1,11 @@
 //! What the results come to, in a sentence for each problem.
 
-use std::collections::HashSet;
-
+use odegym_envs::evaluation::Rank;
 use odegym_symbolic::number::{Precision, significant};
 
 use super::results::{Group, ProblemResults, Results};
 use super::tables::GAP_RESOLUTION;
-use crate::statistics::{Estimate, MIN_SEEDS, estimate, interquartile_mean};
+use crate::statistics::{Estimate, MIN_SEEDS, NORMAL_QUANTILE, Stratum, estimate, interquartile_mean};
 
 /// How many agents a sentence names.
 const MOST_NAMED: usize = 4;
@@ -22,55 +21,69 @@ pub(super) fn sentences(results: &Results) -> Vec<String> {
         .groups()
         .any(|(_, group)| group.runs.len() < MIN_SEEDS && group.curves.iter().any(|curve| curve.len() > 1))
     {
-        sentences
-            .push(format!("With fewer than {MIN_SEEDS} seeds there are no intervals, and an order may be chance."));
+        sentences.push(format!(
+            "With fewer than {MIN_SEEDS} seeds no interval covers the seeds, and an order may be chance."
+        ));
     }
     sentences
 }
 
-fn on_problem(problem: &ProblemResults) -> Option<String> {
-    // The oracle is the yardstick. Objectives rest on more starts than gaps, but only compare like with like.
-    let mut rivals: Vec<&Group> = problem.groups.iter().filter(|group| group.spec().kind != "oracle").collect();
-    let terms: HashSet<_> = rivals.iter().filter_map(|group| group.held().zip(group.episodes())).collect();
-    let most = terms.iter().map(|&(_, episodes)| episodes).max();
-    let by_gap = (most == Some(1) || terms.len() > 1) && rivals.iter().all(|group| problem.gaps(group).is_some());
-    rivals.retain(|group| by_gap || group.episodes().is_none_or(|episodes| Some(episodes) == most));
-    let standing = |group: &Group| {
-        let values = problem
-            .gaps(group)
-            .filter(|_| by_gap)
-            .unwrap_or_else(|| group.runs.iter().map(|run| problem.cost(run)).collect());
-        estimate(&[values], interquartile_mean)
-    };
-    let mut ranking: Vec<(&Group, Estimate)> = rivals.into_iter().map(|group| (group, standing(group))).collect();
-    ranking.sort_by(|a, b| a.1.value.total_cmp(&b.1.value));
+/// Where an agent stands on one problem.
+struct Standing<'a> {
+    group: &'a Group,
+    /// The interquartile mean of its costs, which is infinite if more than a quarter of its runs are lost.
+    cost: f64,
+    /// How many failed or are infeasible.
+    lost: usize,
+}
 
-    let modes_differ = by_gap && terms.iter().any(|term| term.0) && terms.iter().any(|term| !term.0);
-    let describe = |(group, Estimate { value, .. }): &(&Group, Estimate)| {
-        let lost = group.runs.iter().filter(|run| problem.cost(run).is_infinite()).count();
+fn on_problem(problem: &ProblemResults) -> Option<String> {
+    let standing = |group| {
+        let costs = problem.costs(group);
+        Standing {
+            group,
+            lost: costs.iter().filter(|cost| cost.is_infinite()).count(),
+            cost: interquartile_mean(&[costs]),
+        }
+    };
+    // The oracle is the yardstick.
+    let mut ranking: Vec<_> =
+        problem.groups.iter().filter(|group| group.spec().kind != "oracle").map(standing).collect();
+    let lost_share = |standing: &Standing| standing.lost as f64 / standing.group.runs.len() as f64;
+    let median = |standing: &Standing| problem.median_run(standing.group).map_or(Rank::Failed, |run| problem.rank(run));
+    ranking.sort_by(|a, b| {
+        a.cost
+            .total_cmp(&b.cost)
+            .then(lost_share(a).total_cmp(&lost_share(b)))
+            .then_with(|| median(a).compare(median(b)))
+    });
+
+    let by_gap = ranking.iter().all(|standing| problem.gap_stratum(standing.group).is_some());
+    let reference = if problem.is_uncertain {
+        "bound with hindsight"
+    } else if problem.oracle_failed() {
+        "best result known"
+    } else {
+        "optimum"
+    };
+    let describe = |&Standing { group, cost, lost }: &Standing| {
         let losses = (lost > 0).then(|| format!("{lost} of {} runs failed or infeasible", group.runs.len()));
-        let figure = value.is_finite().then(|| match by_gap {
-            true => {
-                let mode =
-                    group.held().filter(|_| modes_differ).map_or("", |held| if held { "held " } else { "continuous " });
-                format!(
-                    "{}% from the {mode}optimum",
-                    Precision::new(*value, value.abs(), GAP_RESOLUTION).format(*value)
-                )
+        let figure = cost.is_finite().then(|| match problem.gap_stratum(group) {
+            Some(gaps) => {
+                let gap = interquartile_mean(&[gaps.values]);
+                format!("{}% from the {reference}", Precision::new(gap, gap.abs(), GAP_RESOLUTION).format(gap))
             }
-            false => format!("objective {}", significant(problem.goal.cost_sign() * value, 4)),
+            None => format!("objective {}", significant(problem.goal.cost_sign() * cost, 4)),
         });
         format!("{} ({})", group.agent, figure.into_iter().chain(losses).collect::<Vec<_>>().join("; "))
     };
-    let named: Vec<String> = ranking.iter().take(MOST_NAMED).map(describe).collect();
-    let overlap = |a: &Estimate, b: &Estimate| {
-        a.value == b.value || a.interval.zip(b.interval).is_some_and(|(a, b)| a[1] >= b[0])
-    };
+    let mut named: Vec<String> = ranking.iter().take(MOST_NAMED).map(describe).collect();
+    named.extend((ranking.len() > MOST_NAMED).then(|| format!("and {} more", ranking.len() - MOST_NAMED)));
     let finding = match &ranking[..] {
         [] => return None,
-        [(_, best), ..] if best.value.is_infinite() => format!("no agent is reliably feasible: {}", named.join(", ")),
+        [best, ..] if best.cost.is_infinite() => format!("no agent is reliably feasible: {}", named.join(", ")),
         [_] => format!("the only agent is {}", named[0]),
-        [(_, best), (_, second), ..] if overlap(best, second) => {
+        [best, second, ..] if !leads(problem, best, second) => {
             format!("the first two cannot be told apart: {}", named.join(", "))
         }
         _ => format!(
@@ -80,10 +93,27 @@ fn on_problem(problem: &ProblemResults) -> Option<String> {
             named[1..].join(", ")
         ),
     };
-    // The closest to a lesser optimum need not be the best controller.
-    let cost = |group: &Group| interquartile_mean(&[group.runs.iter().map(|run| problem.cost(run)).collect()]);
-    let best = ranking.iter().map(|&(group, _)| group).min_by(|a, b| cost(a).total_cmp(&cost(b)))?;
-    let other = (modes_differ && most == Some(1) && best.index != ranking[0].0.index)
-        .then(|| format!(" The best objective is that of {}.", best.agent));
-    Some(format!("On {}, {finding}.{}", problem.name, other.unwrap_or_default()))
+    Some(format!("On {}, {finding}.", problem.name))
+}
+
+/// Whether the interval of the difference between two agents, on the same starts, lies clear of zero.
+fn leads(problem: &ProblemResults, best: &Standing, second: &Standing) -> bool {
+    let error = problem.difference_error([best.group, second.group]);
+    // A baseline's one run stands for any number of seeds.
+    let costs = |group: &Group| {
+        problem.costs(group).repeat(if group.runs.len() == 1 {
+            best.group.runs.len().max(second.group.runs.len())
+        } else {
+            1
+        })
+    };
+    let strata = [Stratum { values: costs(best.group), error }, costs(second.group).into()];
+    // Two lost means are a tie.
+    let lead = |both: &[Vec<f64>]| {
+        Some(interquartile_mean(&both[1..]) - interquartile_mean(&both[..1]))
+            .filter(|lead| !lead.is_nan())
+            .unwrap_or(0.0)
+    };
+    let Estimate { value, interval } = estimate(&strata, lead);
+    value.is_infinite() || interval.map_or(value - NORMAL_QUANTILE * error, |[low, _]| low) > 1e-6 * best.cost.abs()
 }

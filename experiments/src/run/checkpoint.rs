@@ -46,8 +46,8 @@ struct Sealed {
 /// What must be the same for a run to end as it would have without the interruption.
 fn owner(spec: &Spec) -> Value {
     json!({
-        "version": env!("CARGO_PKG_VERSION"), "instructions": Instructions::active().name,
-        "run": spec, "problem": spec.problem.as_deref(),
+        "instructions": Instructions::active().name,
+        "run": spec.digest(), "threads": spec.is_timed().then(rayon::current_num_threads),
     })
 }
 

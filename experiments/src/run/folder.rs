@@ -2,9 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use odegym_agents::AGENTS;
 use odegym_agents::agent::Barrier;
-use odegym_agents::policy::load_policy;
+use odegym_agents::policy::{file, restore};
 use odegym_envs::evaluation::{Rank, Score, Trajectory, Work};
 use odegym_envs::input::InputError;
 use odegym_envs::policy::Policy;
@@ -83,6 +82,10 @@ pub struct Outcome {
     pub seconds: f64,
     /// The size of its policy file, which is 0 if it has none; `None` from a version that did not record it.
     pub policy_bytes: Option<u64>,
+    /// The digest of that file; likewise.
+    pub policy_digest: Option<String>,
+    /// The time that its policy takes for one action; `None` if that was not measured.
+    pub action_seconds: Option<f64>,
     /// What training cost.
     #[serde(flatten)]
     pub work: Work,
@@ -136,6 +139,11 @@ impl Spec {
     pub(crate) fn begin(&self, folder: &Path) -> Result<(), Error> {
         [OUTCOME_FILE, POLICY_FILE].iter().try_for_each(|name| store::remove(&folder.join(name)))?;
         store::write_record(&folder.join(SPEC_FILE), self)?;
+        self.write_problem(folder)
+    }
+
+    /// Writes its problem into a run's `folder`. Over one with the same essence, that changes only labels.
+    pub(crate) fn write_problem(&self, folder: &Path) -> Result<(), Error> {
         match &self.problem {
             Some(problem) => store::write(&folder.join(PROBLEM_FILE), problem.as_bytes()),
             None => store::remove(&folder.join(PROBLEM_FILE)),
@@ -167,14 +175,14 @@ impl Record {
         }
         let record = Self::read(folder).map_err(refuse)?;
         let Some(old) = record.as_ref().map(|record| record.spec.clone()).or_else(|| Spec::claiming(folder)) else {
-            let foreign = [POLICY_FILE, PROBLEM_FILE, CURVE_FILE, CHECKPOINT_FILE]
+            let foreign = [SPEC_FILE, POLICY_FILE, PROBLEM_FILE, CURVE_FILE, TRAJECTORIES_FILE, CHECKPOINT_FILE]
                 .map(|name| folder.join(name))
                 .into_iter()
                 .find(|file| file.exists());
-            let foreign = foreign.filter(|_| !folder.join(SPEC_FILE).exists());
+            let foreign = foreign.filter(|_| store::read_record::<Spec>(&folder.join(SPEC_FILE)).is_err());
             return foreign.map_or(Ok(None), |file| Err(refuse(format!("{} is not part of a run", file.display()))));
         };
-        match spec.difference(&old) {
+        match spec.difference(&old).or_else(|| record.as_ref()?.other_making(env!("CARGO_PKG_VERSION"), None)) {
             Some(difference) => Err(refuse(format!("{} holds a run with {difference}", folder.display()))),
             // The same run is made again, with the same result, if it has lost a file.
             None => Ok(record.filter(|record| record.check_files().is_ok())),
@@ -184,16 +192,35 @@ impl Record {
     /// Says which of its files is lost or damaged.
     pub(crate) fn check_files(&self) -> Result<(), String> {
         let size = |name| std::fs::metadata(self.folder.join(name)).ok().map(|file| file.len());
-        let built_in = self.spec.kind == "law" || AGENTS.iter().any(|kind| kind.name == self.spec.kind);
         let has_policy = match self.outcome.policy_bytes {
             Some(bytes) => bytes == 0 || size(POLICY_FILE) == Some(bytes),
-            None => !built_in || self.outcome.score().is_none() || size(POLICY_FILE).is_some(),
+            None => !self.spec.is_built_in() || self.outcome.score().is_none() || size(POLICY_FILE).is_some(),
         };
         let files = [(POLICY_FILE, has_policy), (TRAJECTORIES_FILE, size(TRAJECTORIES_FILE).is_some())];
         match files.iter().find(|(_, whole)| !whole) {
             Some((name, _)) => Err(format!("{} is lost or damaged", self.folder.join(name).display())),
-            None => self.curve().map(drop),
+            None => self.check_policy().and_then(|()| self.curve().map(drop)),
         }
+    }
+
+    /// Says so if its policy file is there, and is not the one that was scored.
+    pub(crate) fn check_policy(&self) -> Result<(), String> {
+        let path = self.folder.join(POLICY_FILE);
+        match self.outcome.policy_digest.as_ref().zip(std::fs::read(&path).ok()) {
+            Some((digest, bytes)) if *digest != store::digest_of_bytes(&bytes) => {
+                Err(format!("{} has changed since it was scored", path.display()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// How it differs from a run that this program would make now on this many `threads`, apart from its spec.
+    pub(crate) fn other_making(&self, version: &str, threads: Option<usize>) -> Option<String> {
+        let Outcome { version: own, threads: used, .. } = &self.outcome;
+        let by_threads = threads.filter(|threads| self.spec.is_timed() && threads != used);
+        (own != version)
+            .then(|| format!("results of odegym {own}, not {version}"))
+            .or(by_threads.map(|threads| format!("a budget in seconds on {used} thread(s), not {threads}")))
     }
 
     /// Writes the rest of a run that has begun. Its outcome goes last, and marks it as finished.
@@ -214,9 +241,11 @@ impl Record {
         store::read_records(&self.folder.join(TRAJECTORIES_FILE))
     }
 
-    /// Its policy, for use on `problem`.
+    /// Its policy, for use on `problem`, which may be the nominal one.
     pub fn policy(&self, problem: &Problem) -> Result<Box<dyn Policy>, String> {
-        load_policy(&self.folder.join(POLICY_FILE), problem).map_err(|error| error.to_string())
+        let path = self.folder.join(POLICY_FILE);
+        let policy = self.check_policy().and_then(|()| file::read(&path)).and_then(|stored| restore(stored, problem));
+        policy.map_err(|cause| format!("cannot use the policy {}: {cause}", path.display()))
     }
 
     /// Its learning curve.

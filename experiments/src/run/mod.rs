@@ -2,8 +2,10 @@
 
 mod checkpoint;
 mod folder;
+pub(crate) mod memory;
 mod recorder;
 mod spec;
+mod stopwatch;
 mod watcher;
 
 use std::fs::File;
@@ -14,6 +16,7 @@ use std::sync::Arc;
 use odegym_agents::agent::{Agent, Trained};
 use odegym_agents::policy::file;
 use odegym_envs::evaluation::Scorer;
+use odegym_envs::input::InputError;
 use odegym_envs::policy::{Policy, is_held};
 use odegym_envs::random::Stream;
 use odegym_envs::simulator::{Accuracy, SimulationError};
@@ -23,6 +26,7 @@ use odegym_symbolic::simd::Instructions;
 use crate::judge;
 use crate::store::{self, Error};
 use recorder::Recorder;
+use stopwatch::Stopwatch;
 
 pub(crate) use checkpoint::Checkpoint;
 pub use folder::{
@@ -67,6 +71,7 @@ impl Run {
     ) -> Result<Option<Record>, Error> {
         let (mut finished, mut _lock) = (Record::reuse(folder, &self.spec)?, None);
         if finished.is_none() {
+            memory::check(self)?;
             let Some(lock) = lock(folder)? else { return Ok(None) };
             _lock = Some(lock);
             // Listing the folder also makes an NFS client forget that it has just found no result there.
@@ -75,11 +80,18 @@ impl Run {
             finished = Record::reuse(folder, &self.spec)?;
         }
         let reused = finished.is_some();
+        finished.iter().try_for_each(|record| self.take_over(record))?;
         let record = finished.map_or_else(|| self.make(folder, watcher), Ok)?;
         // A checkpoint beside a result is never read, so one that cannot be removed does no harm.
         let _ = store::remove(&folder.join(folder::CHECKPOINT_FILE));
         watcher.finished(&record, reused);
         Ok(Some(record))
+    }
+
+    /// Accepts a finished `record` as this run, and gives it this run's labels.
+    fn take_over(&self, record: &Record) -> Result<(), Error> {
+        check_threads(record, rayon::current_num_threads())?;
+        if record.spec.problem == self.spec.problem { Ok(()) } else { self.spec.write_problem(&record.folder) }
     }
 
     fn make(&self, folder: &Path, watcher: &dyn Watcher) -> Result<Record, Error> {
@@ -94,13 +106,19 @@ impl Run {
         let trained = ended.unwrap_or_else(|interruption| resume_unwind(interruption));
         let seconds = self.agent.seconds_elsewhere(self.spec.seed).unwrap_or(recorder.seconds());
         let work = trained.as_ref().map_or(recorder.log.work, |trained| trained.work);
+        let mut action_seconds = None;
         let evaluated = trained.as_ref().map_err(String::clone).and_then(|Trained { policy, .. }| {
             guarded(|| {
                 let status = self.evaluate(&**policy)?;
                 if !policy.plans_online() {
                     recorder.add_point(work, seconds, &**policy);
                 }
-                recorder.add_trajectory(None, &**policy);
+                let stopwatch = Stopwatch::new(&**policy);
+                recorder.add_trajectory(None, &stopwatch);
+                if self.task.problem().is_none() {
+                    judge::evaluation(&self.task, 1, None).score(&stopwatch)?;
+                }
+                action_seconds = stopwatch.seconds();
                 Ok::<_, SimulationError>(status)
             })
         });
@@ -111,6 +129,8 @@ impl Run {
             threads: rayon::current_num_threads(),
             seconds,
             policy_bytes: Some(policy.as_ref().map_or(0, |bytes| bytes.len() as u64)),
+            policy_digest: policy.as_deref().map(store::digest_of_bytes),
+            action_seconds,
             work,
             status: evaluated.unwrap_or_else(|reason| Status::Failed { reason }),
         };
@@ -121,7 +141,7 @@ impl Run {
 
     fn evaluate(&self, policy: &dyn Policy) -> Result<Status, SimulationError> {
         let score_from = |episodes: usize, starts| {
-            let episodes = judge::episodes_for(policy, episodes);
+            let episodes = judge::episodes_for(policy, &self.task, episodes);
             let mut scorer = if self.spec.trial {
                 Scorer::new(&self.task, Accuracy::Evaluation, Stream::Validation, episodes, starts)
             } else {
@@ -135,4 +155,15 @@ impl Run {
             one_start.and_then(|problem| score_from(judge::PERTURBED_EPISODES, Some(problem.perturbed_starts())).ok());
         Ok(Status::Ok { held: problem.is_none_or(|problem| is_held(policy, problem)), score, perturbed })
     }
+}
+
+/// Refuses a `record` whose budget in seconds was spent on another number of threads.
+pub(crate) fn check_threads(record: &Record, threads: usize) -> Result<(), InputError> {
+    record.other_making(&record.outcome.version, Some(threads)).map_or(Ok(()), |difference| {
+        Err(InputError::new(format!(
+            "{} holds a run with {difference}; results are never mixed. Each run gets `--jobs` divided by the number of runs, and at \
+             least one: change that, or choose another folder",
+            record.folder.display()
+        )))
+    })
 }

@@ -7,10 +7,11 @@ use std::sync::Arc;
 use odegym_agents::AGENTS;
 use odegym_agents::agent::{Description, Knowledge};
 use odegym_envs::evaluation::Work;
-use odegym_envs::problem::Goal;
+use odegym_envs::problem::{Goal, essence};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::identity::same_problem;
 use crate::store;
 
 /// An agent's settings, as JSON. All its seeds share one copy.
@@ -110,6 +111,11 @@ pub struct Spec {
     pub env_sweep: Option<Swept>,
     /// The agent's place in a sweep.
     pub agent_sweep: Option<Swept>,
+    /// The build of odegym that makes it; `None` from the first release.
+    pub code: Option<String>,
+    /// A digest of the user's own program, where that holds the agent or the environment.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own_code: Option<String>,
     /// The resolved problem file, which is stored beside the rest; `None` for a black box.
     #[serde(skip)]
     pub problem: Option<Arc<str>>,
@@ -132,7 +138,7 @@ impl Spec {
 
     /// A short text that stands for all of it.
     pub(crate) fn digest(&self) -> String {
-        store::digest(&(self, self.problem.as_deref()))
+        store::digest(&(self, self.problem.as_deref().map(essence)))
     }
 
     /// Keeps one copy of what it has in common with `other`.
@@ -145,10 +151,28 @@ impl Spec {
     /// How `other` differs in its problem or its evaluation, if it does.
     pub(crate) fn other_problem(&self, other: &Self) -> Option<String> {
         let episodes = || format!("{} evaluation episodes, not {}", other.episodes, self.episodes);
-        (self.problem != other.problem)
+        (!same_problem(self.problem.as_deref(), other.problem.as_deref()))
             .then(|| format!("another definition of `{}`", other.env))
             .or((self.episodes != other.episodes).then(episodes))
             .or((self.trial != other.trial).then(|| "a score on other starts, since only one is a tuning trial".into()))
+            .or_else(|| self.other_code(other))
+    }
+
+    /// The build of odegym that made `other`, if that is another one.
+    pub(crate) fn other_code(&self, other: &Self) -> Option<String> {
+        let name = |spec: &Self| spec.code.clone().unwrap_or("0.1.0".into());
+        (self.code != other.code)
+            .then(|| format!("results of another build of odegym ({}, not {})", name(other), name(self)))
+    }
+
+    /// Whether its agent is one of odegym's own.
+    pub(crate) fn is_built_in(&self) -> bool {
+        self.kind == "law" || AGENTS.iter().any(|kind| kind.name == self.kind)
+    }
+
+    /// Whether its result depends on the number of threads.
+    pub(crate) fn is_timed(&self) -> bool {
+        matches!(self.budget, Some(Budget::Seconds(_)))
     }
 
     /// How `other` differs in its agent's settings, if it does.
@@ -158,6 +182,9 @@ impl Spec {
         }
         if self.budget != other.budget {
             return Some("another budget".into());
+        }
+        if self.own_code != other.own_code {
+            return Some("another build of your own program, or an environment that answers differently".into());
         }
         let mut ours = self.settings.as_object().into_iter().flatten();
         let described = ours.find_map(|(key, value)| match other.settings.get(key) {

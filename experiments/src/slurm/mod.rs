@@ -161,12 +161,11 @@ pub fn submit(experiment: &Experiment, folder: &Path, command: &[String], dry_ru
     let is_missing = |run: &Run| !matches!(Record::reuse(&folder.join(run.spec.place()), &run.spec), Ok(Some(_)));
     let missing = unassigned(experiment, folder, &queue)?.into_iter().filter(|run| is_missing(run));
     let missing: Vec<_> = missing.map(|run| Assigned { place: run.spec.place(), digest: run.spec.digest() }).collect();
-    let tasks: Vec<Vec<Assigned>> = missing.chunks(settings.runs_per_task).map(<[_]>::to_vec).collect();
-    (submitted.runs, submitted.tasks, submitted.already_queued) = (missing.len(), tasks.len(), queue.len());
+    (submitted.runs, submitted.already_queued) = (missing.len(), queue.len());
     (!dry_run).then(|| experiment.manifest.write(folder)).transpose()?;
 
-    let mut hand_over = |job: &Job, after: &[String]| {
-        let (name, script) = describe(job, after)?;
+    let hand_over = |job: &Job, after: &[String], submitted: &mut Submitted| {
+        let (name, (script, options)) = describe(job, after)?;
         let number = if dry_run {
             format!("JOB{}", submitted.jobs.len() + 1)
         } else {
@@ -174,22 +173,33 @@ pub fn submit(experiment: &Experiment, folder: &Path, command: &[String], dry_ru
                 ["json", "sh"].map(|ending| folder.join(JOBS_FOLDER).join(format!("{name}.{ending}")));
             store::write_record(&file, job)?;
             store::write(&script_file, script.as_bytes())?;
-            client::submit(&script_file).map_err(|error| match &submitted.jobs[..] {
-                [] => error,
-                jobs => Error::Slurm(format!(
-                    "{error}\nThe jobs {} were submitted; the same command submits the rest.",
-                    jobs.join(", ")
-                )),
-            })?
+            client::submit(&script_file, &options)?
         };
         submitted.jobs.push(number.clone());
         submitted.scripts.push(script);
         Ok::<_, Error>(number)
     };
-    let mut arrays: BTreeSet<String> = queue.into_iter().map(|(job, _)| job).collect();
-    for tasks in tasks.chunks(largest) {
-        arrays.insert(hand_over(&Job { source: source.clone(), tasks: tasks.to_vec() }, &[])?);
+    let hand_over_all = |runs_per_task: usize, submitted: &mut Submitted| {
+        let tasks: Vec<Vec<Assigned>> = missing.chunks(runs_per_task).map(<[_]>::to_vec).collect();
+        let mut arrays: BTreeSet<String> = queue.iter().map(|(job, _)| job.clone()).collect();
+        submitted.tasks = tasks.len();
+        for tasks in tasks.chunks(largest) {
+            // Slurm throttles each array by itself, so throttled ones go in turn.
+            let after = Vec::from_iter(arrays.iter().filter(|_| settings.max_running.is_some()).cloned());
+            arrays.insert(hand_over(&Job { source: source.clone(), tasks: tasks.to_vec() }, &after, submitted)?);
+        }
+        hand_over(&last_job, &Vec::from_iter(arrays), submitted)
+    };
+    // Each task counts against a limit on submitted jobs, which only the accounting database knows. Fewer and longer tasks fit it.
+    let mut runs_per_task = settings.runs_per_task;
+    while let Err(error) = hand_over_all(runs_per_task, &mut submitted) {
+        if !client::is_over_limit(&error) || runs_per_task >= missing.len() {
+            let jobs = submitted.jobs.join(", ");
+            let rest = format!("{error}\nThe jobs {jobs} were submitted; the same command submits the rest.");
+            return Err(if jobs.is_empty() { error } else { Error::Slurm(rest) });
+        }
+        (!submitted.jobs.is_empty()).then(|| client::cancel(&submitted.jobs)).transpose()?;
+        (submitted.jobs, submitted.scripts, runs_per_task) = (Vec::new(), Vec::new(), 2 * runs_per_task);
     }
-    hand_over(&last_job, &Vec::from_iter(arrays))?;
     Ok(submitted)
 }

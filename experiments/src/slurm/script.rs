@@ -10,7 +10,7 @@ use crate::experiment::Cluster;
 /// How long before its time limit a job asks to be queued again. Slurm may send the signal up to a minute earlier.
 const WARNING_SECONDS: u32 = 30;
 
-/// The script of `job`, which runs `command` in the absolute `folder` once the jobs `after` have ended.
+/// The script of `job`, which runs `command` in the absolute `folder` once the jobs `after` have ended; and its options.
 pub(super) fn script(
     job: &Job,
     name: &str,
@@ -18,12 +18,13 @@ pub(super) fn script(
     folder: &Path,
     command: &[String],
     after: &[String],
-) -> Result<String, InputError> {
+) -> Result<(String, Vec<String>), InputError> {
     // The last task of an array has the job number of the whole array, and would queue every other task again too.
     let (array, log, own_id, role) = match job.tasks.len().checked_sub(1) {
         Some(last) => {
+            let throttle = settings.max_running.map_or(String::new(), |most| format!("%{most}"));
             let own_id = "${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID";
-            (Some(format!("--array=0-{last}")), "%A_%a", own_id, r#"--slurm-task "$SLURM_ARRAY_TASK_ID""#)
+            (Some(format!("--array=0-{last}{throttle}")), "%A_%a", own_id, r#"--slurm-task "$SLURM_ARRAY_TASK_ID""#)
         }
         None => (None, "%j", "$SLURM_JOB_ID", "--slurm-end"),
     };
@@ -54,7 +55,7 @@ pub(super) fn script(
     let words = command.iter().map(String::as_str).chain([file.as_str(), "--out", folder]);
     let line = shlex::try_join(words).expect("there is no control character");
     let Cluster { cpus, requeues, .. } = settings;
-    Ok(format!(
+    let script = format!(
         r#"#!/bin/bash
 {directives}
 {redirect}# Near its time limit the job goes back into the queue, and later goes on from its checkpoints.
@@ -63,7 +64,8 @@ trap '(( ${{SLURM_RESTART_COUNT:-0}} < {requeues} )) && scontrol requeue "{own_i
 # The signal ends the first wait.
 wait $! || wait $!
 "#
-    ))
+    );
+    Ok((script, options.into_iter().cloned().collect()))
 }
 
 /// An option as one argument of a `#SBATCH` line. `sbatch` knows quotes and backslashes there, and expands nothing.

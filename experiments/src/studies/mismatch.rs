@@ -6,8 +6,7 @@ use std::sync::Arc;
 use odegym_envs::evaluation::Score;
 use odegym_envs::input::{InputError, Item};
 use odegym_envs::policy::Policy;
-use odegym_envs::problem::{self, Problem, ProblemFile};
-use odegym_envs::statistics::mean;
+use odegym_envs::problem::{self, Problem, ProblemFile, essence};
 use odegym_envs::task::Task;
 use odegym_ocp::Oracle;
 use rayon::prelude::*;
@@ -16,9 +15,14 @@ use serde_json::{Value, json};
 
 use super::record::{Finding, Study};
 use super::subject::{Subject, finished_runs, problem_named};
+use crate::judge;
+use crate::paired::Series;
+use crate::references::Solver;
 use crate::run::{Record, Run, Watcher};
 use crate::store::Error;
-use crate::{judge, references};
+
+/// The most episodes of a world that the oracle solves. The others are estimated from those.
+const MOST_SOLVED: usize = 64;
 
 /// How the policies of one problem fare as one of its keys changes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -34,7 +38,7 @@ pub struct Mismatch {
 pub struct World {
     /// The value.
     pub value: Value,
-    /// The mean objective of the oracle that knows of the change; `None` if it failed or the world is uncertain.
+    /// The mean objective of the oracle that knows of the change and of every draw, or of a policy that does better.
     pub optimum: Option<f64>,
     /// Each agent's name, and a score for each of its runs; `None` where the run or the dynamics failed.
     pub agents: Vec<(String, Vec<Option<Score>>)>,
@@ -112,12 +116,12 @@ impl MismatchTest {
         })
     }
 
-    pub fn complete(&self, folder: &Path, runs: &[Run], watcher: &dyn Watcher) -> Result<(), Error> {
+    pub fn complete(&self, folder: &Path, runs: &[Run], oracle: &Oracle, watcher: &dyn Watcher) -> Result<(), Error> {
         let records: Vec<_> = self.agents.iter().map(|agent| finished_runs(folder, runs, &self.env, agent)).collect();
         let inputs = json!({
             "runs": records.iter().flatten().map(|run| (&run.spec, run.outcome.score().map(|score| score.objective))).collect::<Vec<_>>(),
-            "worlds": self.worlds.iter().map(|(value, problem)| (value, &problem.definition)).collect::<Vec<_>>(),
-            "key": self.key, "episodes": self.episodes, "optimum": self.finds_optima,
+            "worlds": self.worlds.iter().map(|(value, problem)| (value, essence(&problem.definition))).collect::<Vec<_>>(),
+            "key": self.key, "episodes": self.episodes, "optimum": self.finds_optima.then_some(oracle),
         });
         Study { name: self.name.clone(), env: self.env.clone(), inputs }.complete(folder, || {
             watcher.working_on(&format!("the mismatch in {}", self.name));
@@ -127,11 +131,14 @@ impl MismatchTest {
                 let scores = |policies: &Policies| {
                     policies.par_iter().map(|policy| evaluator.clone().score(policy.as_deref()?).ok()).collect()
                 };
-                let agents = self.agents.iter().cloned().zip(policies.iter().map(scores)).collect();
-                let optima = self
-                    .finds_optima
-                    .then(|| references::optima(&Oracle::default(), problem, &problem.starts, self.episodes).0);
-                World { value: value.clone(), optimum: optima.and_then(Result::ok).map(|optima| mean(&optima)), agents }
+                let agents: Vec<(_, Vec<_>)> = self.agents.iter().cloned().zip(policies.iter().map(scores)).collect();
+                let optimum = self.finds_optima.then(|| {
+                    let optima = Solver::new(oracle, problem, problem.starts.clone())
+                        .solve(self.episodes.min(MOST_SOLVED))
+                        .objectives();
+                    best_known(problem, optima.ok()?, agents.iter().flat_map(|(_, scores)| scores).flatten())
+                });
+                World { value: value.clone(), optimum: optimum.flatten(), agents }
             };
             Ok(Mismatch { key: self.key.clone(), worlds: self.worlds.par_iter().with_max_len(1).map(world).collect() })
         })
@@ -147,6 +154,25 @@ impl MismatchTest {
         }
         Ok(policies)
     }
+}
+
+/// The mean of the best objectives in each episode, among the `optima` of the first episodes and the feasible `scores`.
+fn best_known<'a>(
+    problem: &Problem,
+    optima: Vec<Option<f64>>,
+    scores: impl Iterator<Item = &'a Score> + Clone,
+) -> Option<f64> {
+    let sign = problem.objective.goal.cost_sign();
+    let costs = |score: &Score| Vec::from_iter(score.episodes.iter().map(|objective| sign * objective));
+    let feasible = Series::envelope(scores.clone().filter(|score| score.feasible).map(costs));
+    let companion = feasible
+        .clone()
+        .or_else(|| Series::envelope(scores.map(costs)))
+        .unwrap_or(Series::whole(vec![0.0; optima.len()]));
+    let mut best =
+        Series::completed(&Vec::from_iter(optima.iter().map(|optimum| Some(sign * (*optimum)?))), &companion)?;
+    feasible.iter().for_each(|feasible| best.bound(feasible, f64::min));
+    Some(sign * best.mean())
 }
 
 /// One for each run of an agent; `None` where the run failed.

@@ -11,10 +11,11 @@ mod subject;
 use std::path::Path;
 
 use odegym_envs::input::{InputError, Item};
+use odegym_ocp::Oracle;
 use rayon::prelude::*;
 
 use crate::run::{Run, Watcher};
-use crate::store::Error;
+use crate::store::{self, Error};
 use distillation::Distillation;
 use mismatch::MismatchTest;
 use stability::StabilityTest;
@@ -58,9 +59,10 @@ impl Studies {
     }
 
     /// Adds the studies that are missing from an experiment's folder, in which `runs` have finished.
-    pub fn complete(&self, folder: &Path, runs: &[Run], watcher: &dyn Watcher) -> Result<(), Error> {
+    pub fn complete(&self, folder: &Path, runs: &[Run], oracle: &Oracle, watcher: &dyn Watcher) -> Result<(), Error> {
+        store::children(&folder.join("studies")).try_for_each(|kind| store::remove_partial_files(&kind))?;
         self.distillations.par_iter().try_for_each(|study| study.complete(folder, runs, watcher))?;
-        self.mismatches.iter().try_for_each(|study| study.complete(folder, runs, watcher))?;
+        self.mismatches.iter().try_for_each(|study| study.complete(folder, runs, oracle, watcher))?;
         self.tests.par_iter().try_for_each(|study| study.complete(folder, runs, watcher))
     }
 }

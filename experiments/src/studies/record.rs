@@ -6,6 +6,7 @@ use odegym_envs::input::Item;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::identity::CODE;
 use crate::run::guarded;
 use crate::store::{self, Error};
 
@@ -24,6 +25,8 @@ pub struct Study {
 struct Stored<T> {
     #[serde(flatten)]
     study: Study,
+    /// The build of odegym that made it; `None` from the first release.
+    code: Option<String>,
     result: Result<T, String>,
 }
 
@@ -56,8 +59,8 @@ pub(crate) trait Finding: Serialize + DeserializeOwned {
         for path in paths {
             match store::read_record(&path) {
                 Ok(Stored { study, .. }) if !wanted(&study) => {}
-                Ok(Stored { study, result: Ok(finding) }) => found.push((study, finding)),
-                Ok(Stored { study, result: Err(why) }) => {
+                Ok(Stored { study, result: Ok(finding), .. }) => found.push((study, finding)),
+                Ok(Stored { study, result: Err(why), .. }) => {
                     missing.push(format!("the study {} failed: {why}", study.name))
                 }
                 Err(cause) => missing.push(cause),
@@ -83,9 +86,11 @@ impl Study {
         work: impl FnOnce() -> Result<T, String>,
     ) -> Result<(), Error> {
         let path = path::<T>(experiment, &self.name);
-        if store::read_record::<Stored<T>>(&path).is_ok_and(|known| known.study.inputs == self.inputs) {
+        if store::read_record::<Stored<T>>(&path)
+            .is_ok_and(|known| known.study.inputs == self.inputs && known.code.as_deref() == Some(CODE))
+        {
             return Ok(());
         }
-        store::write_record(&path, &Stored { study: self, result: guarded(work) })
+        store::write_record(&path, &Stored { study: self, code: Some(CODE.into()), result: guarded(work) })
     }
 }

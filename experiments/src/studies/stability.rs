@@ -208,7 +208,7 @@ impl StabilityTest {
     pub fn complete(&self, folder: &Path, runs: &[Run], watcher: &dyn Watcher) -> Result<(), Error> {
         let (policies, plan) = (self.policies(folder, runs), &self.plan);
         let inputs = json!({
-            "problem": self.problem.definition, "policies": policies.iter().flatten().map(|(name, identity, _)| (name, identity)).collect::<Vec<_>>(),
+            "problem": odegym_envs::problem::essence(&self.problem.definition), "policies": policies.iter().flatten().map(|(name, identity, _)| (name, identity)).collect::<Vec<_>>(),
             "episodes": plan.episodes, "until": plan.until, "noise": self.noises, "watch": plan.watch, "at": self.tabulated, "goal": plan.goal,
         });
         Study { name: self.name.clone(), env: self.env.clone(), inputs }.complete(folder, || {

@@ -1,13 +1,12 @@
 //! The effect of each setting: every trial's score against its value.
 
-use std::path::{Path, PathBuf};
-
 use odegym_envs::problem::Goal;
 use odegym_plot::{Axis, Dash, Figure, Layer, Marker, Panel, Style, Width};
 use serde_json::Value;
 
 use super::space::Values;
 use super::{Search, Tuning};
+use crate::outputs::Outputs;
 use crate::store::{self, Error};
 
 /// Positive objectives that span more than this factor get a log axis.
@@ -16,16 +15,16 @@ const WIDE: f64 = 10.0;
 const STAGE_SPACING: f64 = 0.14;
 
 /// Writes the figure of a search in every format. Returns the PDF's path, or why there is no figure.
-pub(super) fn write(tuning: &Tuning, search: &Search, folder: &Path) -> Result<Result<PathBuf, String>, Error> {
+pub(super) fn write(tuning: &Tuning, search: &Search, outputs: &Outputs) -> Result<Result<String, String>, Error> {
     let stem = store::document_name(&format!("tuning-{}-{}", search.spec().env, search.spec().agent));
     let rendered = match figure(tuning, search).render() {
         Ok(rendered) => rendered,
         Err(error) => return Ok(Err(format!("the figure {stem} could not be drawn: {error}"))),
     };
     for (ending, bytes) in rendered.files() {
-        store::write(&folder.join(format!("{stem}.{ending}")), bytes)?;
+        outputs.write(&format!("figures/{stem}.{ending}"), bytes)?;
     }
-    Ok(Ok(folder.join(format!("{stem}.pdf"))))
+    Ok(Ok(format!("figures/{stem}.pdf")))
 }
 
 fn figure(tuning: &Tuning, search: &Search) -> Figure {

@@ -9,8 +9,9 @@ use odegym_plot::spreadsheet::{csv_bytes, spreadsheet_text};
 use serde_json::{Map, Value, json};
 
 use super::{Search, Tuning, figure};
-use crate::experiment::Source;
-use crate::run::Settings;
+use crate::experiment::{Source, stem};
+use crate::outputs::{self, Outputs};
+use crate::run::{Settings, Spec};
 use crate::store::{self, Error};
 
 /// The name of the experiment file with the winners.
@@ -42,7 +43,12 @@ impl Tuning {
         of_problems.retain(|key, _| problem::KEYS[1..].contains(&key.as_str()));
         for (index, mention) in file["envs"].as_array().cloned().into_iter().flatten().enumerate() {
             let mention = mention.as_str().unwrap_or_default().trim();
-            let own = file.get_mut("env").and_then(|tables| tables.as_object_mut()?.shift_remove(mention));
+            let key = if file["env"].get(mention).is_some() || file["env"][stem(mention)].get("extends").is_some() {
+                mention
+            } else {
+                stem(mention)
+            };
+            let own = file.get_mut("env").and_then(|tables| tables.as_object_mut()?.shift_remove(key));
             let mut own = own.unwrap_or(json!({}));
             // The top level has the overrides already, but they must also win over a problem's own table.
             if own != json!({}) {
@@ -60,6 +66,18 @@ impl Tuning {
             }
             file["envs"][index] = json!(env);
             copies.insert(base, problem);
+        }
+        // The command line may have left some out, and the tuned file has none.
+        let names = |specs: fn(&Spec) -> [Option<&str>; 2]| {
+            Vec::from_iter(self.experiment.runs().iter().flat_map(|run| specs(&run.spec)).flatten())
+        };
+        let envs = names(|spec| [Some(&spec.env), spec.env_sweep.as_ref().map(|swept| &*swept.base)]);
+        let agents = names(|spec| [Some(&spec.agent), spec.agent_sweep.as_ref().map(|swept| &*swept.base)]);
+        for (group, used) in [("env", envs), ("agent", agents)] {
+            file.get_mut(group)
+                .and_then(Value::as_object_mut)
+                .into_iter()
+                .for_each(|tables| tables.retain(|name, _| used.contains(&name.as_str())));
         }
         for search in &self.searches {
             let mut settings = search.best_settings().clone();
@@ -104,21 +122,27 @@ impl Tuning {
     ///
     /// Returns, for each search, its figure's path or why it could not be drawn.
     pub fn write(&self, folder: &Path) -> Result<Vec<Result<PathBuf, String>>, Error> {
-        let tuned = self.tuned_source()?;
+        let (tuned, outputs) = (self.tuned_source()?, Outputs::open(folder, false)?);
         for (path, (name, keys)) in tuned.problems.iter().filter(|(base, _)| !is_built_in(base)) {
-            store::write(&folder.join(path), Item::from_json(name, keys)?.to_toml().as_bytes())?;
+            outputs.write(path, Item::from_json(name, keys)?.to_toml().as_bytes())?;
         }
         let heading = format!(
             "# The `tuned` tables hold the best of {} trials for each agent on each problem.\n\
              # Any file under problems/ is a copy of a problem as it was tuned on.\n\n",
             self.searches[0].trials.len()
         );
-        store::write(
-            &folder.join(TUNED_FILE),
-            (heading + &Item::from_json(TUNED_FILE, &tuned.file)?.to_toml()).as_bytes(),
-        )?;
-        store::write(&folder.join(TRIALS_FILE), &self.trials_csv())?;
-        self.searches.iter().map(|search| figure::write(self, search, &folder.join("figures"))).collect()
+        outputs.write(TUNED_FILE, (heading + &Item::from_json(TUNED_FILE, &tuned.file)?.to_toml()).as_bytes())?;
+        outputs.write(TRIALS_FILE, &self.trials_csv())?;
+        let figures =
+            self.searches.iter().map(|search| Ok(figure::write(self, search, &outputs)?.map(|name| folder.join(name))));
+        let figures = figures.collect::<Result<_, Error>>()?;
+        outputs.finish().map(|()| figures)
+    }
+
+    /// Refuses a `folder` in which [`Tuning::write`] would find a user's file in its way.
+    pub fn check_folder(&self, folder: &Path) -> Result<(), InputError> {
+        let copies = self.tuned_source()?.problems.into_keys().filter(|base| !is_built_in(base));
+        outputs::check(folder, &Vec::from_iter(copies.chain([TUNED_FILE, TRIALS_FILE].map(String::from))))
     }
 
     fn trials_csv(&self) -> Vec<u8> {

@@ -130,10 +130,17 @@ impl Graph {
             Op::Exp => self.apply("Exp", operands),
             Op::Log => self.apply("Log", operands),
             Op::Sin => self.apply("Sin", operands),
-            Op::Cos => self.apply("Cos", operands),
-            // onnxruntime has `Tan` only in 32 bits.
+            // onnxruntime 1.22 to 1.24 have only `Sin` in 64 bits. This form, unlike a shift by π / 2, rounds no argument.
+            Op::Cos => {
+                let [half, one, two] = [0.5, 1.0, 2.0].map(|value| self.numbers(&[], &[value]));
+                let angle = self.apply("Mul", &[operands[0], &half]);
+                let sine = self.apply("Sin", &[&angle]);
+                let square = self.apply("Mul", &[&sine, &sine]);
+                let drop = self.apply("Mul", &[&square, &two]);
+                self.apply("Sub", &[&one, &drop])
+            }
             Op::Tan => {
-                let [sine, cosine] = ["Sin", "Cos"].map(|operator| self.apply(operator, operands));
+                let [sine, cosine] = [Op::Sin, Op::Cos].map(|op| self.operation(op, operands));
                 self.apply("Div", &[&sine, &cosine])
             }
             Op::Tanh => self.apply("Tanh", operands),

@@ -4,22 +4,25 @@ use std::collections::BTreeMap;
 
 use odegym_envs::statistics::quantile;
 use odegym_plot::{Axis, Interval, Layer, Panel, Style};
-use odegym_symbolic::number::significant;
 
 use super::{Plot, style};
 use crate::report::measures::Aggregate;
 use crate::report::results::{Group, ProblemResults, Results};
 use crate::report::tables::GAP_RESOLUTION;
-use crate::statistics::{Estimate, estimate, estimate_each, interquartile_mean, performance_profile};
+use crate::statistics::{
+    Estimate, NORMAL_QUANTILE, Stratum, estimate, estimate_each, interquartile_mean, performance_profile,
+};
 
 /// The most agents that a note on lost runs names.
 const MOST_NAMED: usize = 6;
 
 /// The interquartile mean, if it is finite, with its interval, or with the range of the seeds if they are too few.
-pub(super) fn interval(at: f64, strata: &[Vec<f64>]) -> Option<Interval> {
+pub(super) fn interval(at: f64, strata: &[Stratum]) -> Option<Interval> {
     let Estimate { value, interval } = estimate(strata, interquartile_mean);
-    let seeds = || strata.iter().flatten().copied();
-    let [low, high] = interval.unwrap_or_else(|| [seeds().fold(value, f64::min), seeds().fold(value, f64::max)]);
+    let margin = NORMAL_QUANTILE * strata.iter().map(|stratum| stratum.error).sum::<f64>() / strata.len() as f64;
+    let seeds = || strata.iter().flat_map(|stratum| &stratum.values).copied();
+    let [low, high] =
+        interval.unwrap_or_else(|| [seeds().fold(value, f64::min) - margin, seeds().fold(value, f64::max) + margin]);
     value.is_finite().then_some(Interval { at, estimate: value, low, high })
 }
 
@@ -31,7 +34,7 @@ pub(super) fn lost_note<'a>(
     let mut counts = BTreeMap::new();
     for (problem, group) in groups {
         let (lost, all) = counts.entry((group.index, &group.agent)).or_insert((0, 0));
-        *lost += group.runs.iter().filter(|run| problem.cost(run).is_infinite()).count();
+        *lost += problem.costs(group).iter().filter(|cost| cost.is_infinite()).count();
         *all += group.runs.len();
     }
     counts.retain(|_, (lost, _)| *lost > 0);
@@ -48,8 +51,7 @@ pub(super) fn lost_note<'a>(
 
 pub(super) const NO_MARK: &str = "They rank last, and where they decide the mean there is no mark.";
 
-pub(super) const INTERVALS: &str =
-    "Marks are interquartile means. Bars are 95% bootstrap intervals, or with fewer than five seeds their range.";
+pub(super) const INTERVALS: &str = "Marks are interquartile means. Bars are 95% intervals, or with fewer than five seeds their range and the starts' error.";
 
 /// Gaps for a log axis, raised to fit it. `lowest` keeps the least of them as it was.
 pub(super) fn raised(gaps: Vec<f64>, lowest: &mut f64) -> Vec<f64> {
@@ -58,17 +60,14 @@ pub(super) fn raised(gaps: Vec<f64>, lowest: &mut f64) -> Vec<f64> {
 }
 
 /// Likewise their interval, which is that of the gaps as they were.
-pub(super) fn raised_interval(at: f64, gaps: Vec<f64>, lowest: &mut f64) -> Option<Interval> {
+pub(super) fn raised_interval(at: f64, gaps: Stratum, lowest: &mut f64) -> Option<Interval> {
     let Interval { estimate, low, high, .. } = interval(at, &[gaps])?;
     let ends = raised(vec![estimate, low, high], lowest);
     Some(Interval { at, estimate: ends[0], low: ends[1], high: ends[2] })
 }
 
-/// A run that beats a local optimum by far would otherwise look as if it had just met it.
 pub(super) fn raised_note(lowest: f64) -> Option<String> {
-    let beyond = (lowest < -GAP_RESOLUTION).then(|| format!(" The lowest is −{}%.", significant(-lowest, 2)));
-    (lowest < GAP_RESOLUTION)
-        .then(|| format!("Gaps below {GAP_RESOLUTION}% are drawn at that value.{}", beyond.unwrap_or_default()))
+    (lowest < GAP_RESOLUTION).then(|| format!("Gaps below {GAP_RESOLUTION}% are drawn at that value."))
 }
 
 /// A panel for each problem, with a row for each agent.
@@ -76,7 +75,7 @@ pub(super) fn gaps(results: &Results) -> Option<Plot> {
     let (mut lowest, mut shown, mut panels) = (f64::INFINITY, Vec::new(), Vec::new());
     for problem in &results.problems {
         let agents = problem.groups.iter().filter(|group| group.spec().kind != "oracle");
-        let rows: Vec<_> = agents.filter_map(|group| Some((group, problem.gaps(group)?))).collect();
+        let rows: Vec<_> = agents.filter_map(|group| Some((group, problem.gap_stratum(group)?))).collect();
         let names = Axis::categories("", rows.iter().map(|(group, _)| group.agent.as_str()));
         shown.extend(rows.iter().map(|(group, _)| (problem, *group)));
         let marks = rows
@@ -102,10 +101,14 @@ pub(super) fn gaps(results: &Results) -> Option<Plot> {
 pub(super) fn scores(results: &Results, Aggregate { agents, .. }: &Aggregate) -> Option<Plot> {
     agents.get(1)?;
     let names = agents.iter().map(|(index, _)| results.agents[*index].as_str());
-    let layers = agents
-        .iter()
-        .zip(0..)
-        .map(|((index, scores), at)| Layer::intervals(interval(f64::from(at), scores)).style(Style::series(*index)));
+    let layers = agents.iter().zip(0..).map(|((index, scores), at)| {
+        Layer::intervals(interval(f64::from(at), scores).map(|mark| Interval {
+            low: mark.low.max(0.0),
+            high: mark.high.min(1.0),
+            ..mark
+        }))
+        .style(Style::series(*index))
+    });
     let optimum = Layer::vertical_rule(1.0).style(Style::reference().width(0.6)).label("optimum");
     let panel = Panel::new(Axis::linear("normalised score"), Axis::categories("", names)).layer(optimum).layers(layers);
     Some(Plot::new("scores", format!("The scores across problems. {INTERVALS}"), vec![panel]))
@@ -121,7 +124,7 @@ pub(super) fn profiles(results: &Results, Aggregate { agents, .. }: &Aggregate) 
         let band = shortfalls
             .iter()
             .zip(&fractions)
-            .filter_map(|(&at, fraction)| fraction.interval.map(|[low, high]| (at, low, high)));
+            .filter_map(|(&at, fraction)| fraction.within(0.0, 1.0).interval.map(|[low, high]| (at, low, high)));
         let line = shortfalls.iter().zip(&fractions).map(|(&at, fraction)| (at, fraction.value));
         [Layer::band(band), Layer::steps(line, 1.0)]
             .map(|layer| layer.style(Style::series(*index)).label(results.agents[*index].as_str()))
@@ -131,9 +134,5 @@ pub(super) fn profiles(results: &Results, Aggregate { agents, .. }: &Aggregate) 
         Axis::linear("fraction of runs within it").range(-0.02, 1.02),
     )
     .layers(layers);
-    Some(Plot::new(
-        "profiles",
-        "Performance profiles across problems, with 95% bootstrap bands from five seeds on.",
-        vec![panel],
-    ))
+    Some(Plot::new("profiles", "Performance profiles across problems, with 95% bands from five seeds on.", vec![panel]))
 }

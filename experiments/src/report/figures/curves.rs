@@ -113,30 +113,28 @@ pub(super) fn objective(problem: &ProblemResults) -> Option<Plot> {
         }
         // With random starts, the optimum is known on other starts than the curve's.
         let modes = [("continuous optimum", Dash::Dashed), ("held optimum", Dash::Dotted)];
-        panel.layers(problem.references.optima.iter().zip(modes).filter_map(|(optimum, (name, dash))| {
-            let &[objective] = &optimum.as_ref()?.objectives.as_ref().ok()?[..] else { return None };
-            Some(Layer::horizontal_rule(objective).style(Style::reference().dash(dash).width(0.6)).label(name))
+        panel.layers(problem.standings.references.iter().zip(modes).filter_map(|(optimum, (name, dash))| {
+            let &[cost] = &optimum.as_ref()?.costs.values[..] else { return None };
+            Some(
+                Layer::horizontal_rule(problem.goal.cost_sign() * cost)
+                    .style(Style::reference().dash(dash).width(0.6))
+                    .label(name),
+            )
         }))
     });
     let footnote = any_infeasible.then(|| "The line is thin where most seeds violate a constraint.".into());
-    let caption = format!("The evaluator's score on the validation starts during training. {BAND}");
+    let caption = format!(
+        "The score, on the validation starts, of the policy that the agent would have returned at each point. {BAND}"
+    );
     Some(Plot::new("learning", caption, panels.into()).note(footnote))
 }
 
 pub(super) fn gap(problem: &ProblemResults) -> Option<Plot> {
-    let gaps_of = |group: &Group| {
-        group
-            .runs
-            .iter()
-            .zip(&group.curves)
-            .map(|(run, curve)| problem.gap_curve(group, run, curve))
-            .collect::<Option<Vec<_>>>()
-    };
     let mut groups: Vec<_> = problem
         .groups
         .iter()
         .filter(|group| learns(group))
-        .filter_map(|group| Some((group, gaps_of(group)?)))
+        .filter_map(|group| Some((group, problem.gap_curves(group)?)))
         .collect();
     let mut lowest = f64::INFINITY;
     for gaps in groups.iter_mut().flat_map(|(_, gaps)| gaps) {
@@ -160,11 +158,7 @@ pub(super) fn gap(problem: &ProblemResults) -> Option<Plot> {
         });
         Panel::new(Axis::log(*name), axis.clone()).layers(layers)
     });
-    let random = problem
-        .problem
-        .as_ref()?
-        .starts
-        .are_random()
+    let random = (problem.standings.starts > 1)
         .then_some(" The optimum on the validation starts is estimated from the final policy's gap.");
     let caption = format!("The gap of the best feasible policy so far. {BAND}{}", random.unwrap_or_default());
     let follows = "A line needs most seeds to be feasible, and a band all that it spans.";

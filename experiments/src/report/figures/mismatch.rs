@@ -8,6 +8,7 @@ use super::across::{INTERVALS, interval};
 use super::{Plot, style, sweeps};
 use crate::report::measures::{objectives, violations};
 use crate::report::results::ProblemResults;
+use crate::statistics::Stratum;
 use crate::studies::{Mismatch, World};
 
 /// Objectives that span more than this factor get a log axis.
@@ -16,7 +17,7 @@ const WIDE: f64 = 5.0;
 pub(super) fn degradation(results: &ProblemResults, name: &str, Mismatch { key, worlds }: &Mismatch) -> Plot {
     let (axis, positions) = sweeps::axis(key, &worlds.iter().map(|world| &world.value).collect::<Vec<_>>());
     let placed = || positions.iter().copied().zip(worlds);
-    let series = |measure: &dyn Fn(&[Option<Score>]) -> Vec<f64>| -> Vec<Layer> {
+    let series = |measure: &dyn Fn(&[Option<Score>]) -> Stratum| -> Vec<Layer> {
         let of_group = results.groups.iter().flat_map(|group| {
             let scores = |world: &World| {
                 world.agents.iter().find(|(agent, _)| *agent == group.agent).map(|(_, scores)| measure(scores))
@@ -44,7 +45,7 @@ pub(super) fn degradation(results: &ProblemResults, name: &str, Mismatch { key, 
             );
     let violation = results.problem.as_ref().filter(|problem| problem.is_constrained()).map(|_| {
         Panel::new(axis.clone(), Axis::linear("worst violation"))
-            .layers(series(&violations))
+            .layers(series(&|scores| violations(scores).into()))
             .layer(Layer::forbidden_above(FEASIBILITY_TOLERANCE))
     });
     let failed = worlds

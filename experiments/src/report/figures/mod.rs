@@ -14,7 +14,11 @@ use odegym_plot::{Axis, Figure, Panel, Style, Text, Width};
 use rayon::prelude::*;
 
 use super::results::{Group, ProblemResults, Results};
+use crate::outputs::Outputs;
 use crate::store::{self, Error};
+
+/// The figures across problems.
+pub(super) const FIXED: [&str; 4] = ["gaps", "scores", "profiles", "barrier"];
 
 /// A figure before it is laid out for a width.
 pub(super) struct Plot {
@@ -59,7 +63,7 @@ pub(super) struct Drawn {
 }
 
 /// Writes every figure at both widths. Returns them, and what could not be drawn.
-pub(super) fn write_all(results: &Results) -> Result<(Vec<Drawn>, Vec<String>), Error> {
+pub(super) fn write_all(results: &Results, outputs: &Outputs) -> Result<(Vec<Drawn>, Vec<String>), Error> {
     let of_problems = results
         .problems
         .par_iter()
@@ -86,9 +90,7 @@ pub(super) fn write_all(results: &Results) -> Result<(Vec<Drawn>, Vec<String>), 
             // The data is the same at both widths.
             let mut files =
                 rendered.files().into_iter().filter(|&(ending, _)| ending != "csv" || width == Width::TwoColumn);
-            files.try_for_each(|(ending, bytes)| {
-                store::write(&results.folder.join(folder).join(format!("{stem}.{ending}")), bytes)
-            })?;
+            files.try_for_each(|(ending, bytes)| outputs.write(&format!("{folder}/{stem}.{ending}"), bytes))?;
             svg.clone_from(&rendered.svg);
         }
         Ok(Ok(Drawn { problem: problem.cloned(), stem, caption: plot.caption.clone(), svg }))

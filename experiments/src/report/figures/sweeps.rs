@@ -58,7 +58,7 @@ fn of_key(results: &Results, key: &str) -> Plot {
     let mut lowest = f64::INFINITY;
     let panel = |title: &String| {
         let points = || points.iter().filter(|point| point.panel == *title);
-        let by_gap = points().all(|point| point.problem.gaps(point.group).is_some());
+        let by_gap = points().all(|point| point.problem.gap_stratum(point.group).is_some());
         let mut panel = Panel::new(
             x_axis.clone(),
             if by_gap { Axis::log("gap to optimum (%)") } else { Axis::linear("objective") },
@@ -66,9 +66,9 @@ fn of_key(results: &Results, key: &str) -> Plot {
         .title(title.as_str());
         for &(name, style) in &series {
             let mark = |point @ Point { problem, group, .. }: &Point| {
-                let objectives = || group.runs.iter().map(|run| problem.goal.cost_sign() * problem.cost(run)).collect();
+                let objectives = || problem.objectives(&problem.standings, group, false);
                 let at = position(point)?;
-                Some(match problem.gaps(group).filter(|_| by_gap) {
+                Some(match problem.gap_stratum(group).filter(|_| by_gap) {
                     Some(gaps) => (at, raised_interval(at, gaps, &mut lowest)),
                     None => (at, interval(at, &[objectives()])),
                 })

@@ -36,8 +36,8 @@ pub(super) fn to_come_close(results: &Results) -> Table {
     let rows = results.groups().flat_map(|pair| [5.0, 1.0].map(|percent| row(pair, percent))).flatten().collect();
     let notes = vec![
         COUNTING_NOTE.into(),
-        "The effort is that of the first feasible point of the learning curve that is close enough; points are at most about 25% of the effort apart. \
-         A run that never got there counts as ∞."
+        "The effort is that by which the policy that the agent would have returned was feasible and close enough; points are at most about 25% of the \
+         effort apart. A run that did not end so counts as ∞."
             .into(),
     ];
     let header =
@@ -52,9 +52,13 @@ pub(super) fn given(results: &Results) -> Table {
         let budget = match group.spec().budget {
             Some(Budget::Seconds(seconds)) => format!("{seconds} s"),
             Some(Budget::ModelEvaluations(count)) => format!("{} evaluations", significant(count as f64, 3)),
-            None => budget.unwrap_or("none".into()),
+            None => budget.unwrap_or(if group.spec().is_built_in() { "none" } else { "–" }.into()),
         };
-        let median = |spent: fn(&Outcome) -> f64| Cell::median(group.runs.iter().map(|run| spent(&run.outcome)));
+        // A user's own agent that counts nothing has still spent something.
+        let median = |spent: fn(&Outcome) -> f64| match Cell::median(group.runs.iter().map(|run| spent(&run.outcome))) {
+            Cell { numbers: Some([0.0, ..]), .. } if !group.spec().is_built_in() => Cell::unknown(),
+            cell => cell,
+        };
         vec![
             problem.name.as_str().into(),
             group.agent.as_str().into(),
@@ -80,7 +84,10 @@ pub(super) fn given(results: &Results) -> Table {
         "model evaluations",
         "seconds",
     ];
-    let notes = vec![COUNTING_NOTE.into(), "An agent that converges stops before its budget is spent. PPO's critic sees the state and the time during training.".into()];
+    let notes = vec![
+        COUNTING_NOTE.into(),
+        "An agent that converges stops before its budget is spent. A dash is a cost that was not reported.".into(),
+    ];
     Table::new(
         "given",
         "What each agent was given, and what it spent.",

@@ -40,10 +40,10 @@ pub(super) fn mismatch(results: &Results, (study, Mismatch { key, worlds }): &(S
     });
     let header = ["problem", key, "agent", "objective", "worst violation", "feasible episodes", "runs scored"];
     let notes = vec![
-        "Interquartile means across seeds, with a 95% bootstrap interval from five seeds on. Infeasible runs count with their objective, \
+        "Interquartile means across seeds, with a 95% interval from five seeds on. Infeasible runs count with their objective, \
          so read it beside the violation. Failed runs rank last."
             .into(),
-        "Every policy keeps the model that it was trained on. The optimum is that of the changed problem.".into(),
+        "Every policy keeps the model that it was trained on. The optimum is the best result known on the changed problem, with hindsight if that is uncertain.".into(),
     ];
     let caption =
         format!("Mismatch, {}: trained on {}, and evaluated with other values of {key}.", study.name, study.env);

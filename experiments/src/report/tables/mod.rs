@@ -5,17 +5,32 @@ mod comparison;
 mod effort;
 mod formats;
 mod mismatch;
+mod references;
 mod studies;
 
 use odegym_envs::statistics::quantile;
-use odegym_symbolic::number::{Precision, significant};
+use odegym_symbolic::number::significant;
 
-use super::number::with_interval;
+use super::number::{each, with_interval};
 use super::results::{Group, Results};
-use crate::statistics::{Estimate, estimate, interquartile_mean};
+use crate::statistics::{Estimate, NORMAL_QUANTILE, Stratum, estimate, interquartile_mean};
 
 pub(super) use comparison::{BRIEF, GAP_RESOLUTION};
 pub(super) use formats::{Cell, Table};
+
+/// The tables that are not of a named study.
+pub(super) const FIXED: [&str; 10] = [
+    "brief",
+    "comparison",
+    "distilled",
+    "published",
+    "aggregate",
+    "improvement",
+    "references",
+    "perturbed",
+    "effort",
+    "given",
+];
 
 /// Every table that has a row.
 pub(super) fn all(results: &Results) -> Vec<Table> {
@@ -27,6 +42,7 @@ pub(super) fn all(results: &Results) -> Vec<Table> {
         studies::published(results).headline(),
         across::scores(results, &aggregate),
         across::improvement(results, &aggregate),
+        references::sources(results),
         comparison::perturbed_starts(results),
         effort::to_come_close(results),
         effort::given(results),
@@ -52,10 +68,20 @@ impl Cell {
         Self::significant(quantile(values, 0.5), 2)
     }
 
+    fn unknown() -> Self {
+        Self::number("–".into(), f64::NAN)
+    }
+
+    /// The median time that a group's policies take for one action, in microseconds.
+    fn action_time(group: &Group) -> Self {
+        let times: Vec<f64> = group.runs.iter().filter_map(|run| Some(1e6 * run.outcome.action_seconds?)).collect();
+        if times.is_empty() { Self::default() } else { Self::median(times) }
+    }
+
     /// The median seconds of a group's runs. An agent with nothing to train here has none, and a 0 would read as free.
     fn seconds(group: &Group) -> Self {
         let median = quantile(group.runs.iter().map(|run| run.outcome.seconds), 0.5);
-        if median < 1e-3 { Self::number("–".into(), f64::NAN) } else { Self::significant(median, 2) }
+        if median < 1e-3 { Self::unknown() } else { Self::significant(median, 2) }
     }
 
     /// `count` out of `total`, which is a fraction in CSV.
@@ -68,35 +94,44 @@ impl Cell {
         Self { text: with_interval(estimate, finest), numbers: Some([estimate.value, low, high]) }
     }
 
-    /// The interquartile mean of one value for each of a group's runs, with its interval; with few seeds, the seeds.
-    fn across_seeds(group: &Group, values: Vec<f64>, finest: f64) -> Self {
-        let (precision, summary) =
-            (Precision::of_spread(&values, finest), estimate(std::slice::from_ref(&values), interquartile_mean));
-        let mut cell = Self::estimate(summary, finest);
+    /// The interquartile mean of one value for each of a group's runs, with its interval, which stays above `least`. With few
+    /// seeds it shows each of them, and the margin of error that they share.
+    fn across_seeds(group: &Group, stratum: Stratum, least: f64, finest: f64) -> Self {
+        let summary = estimate(std::slice::from_ref(&stratum), interquartile_mean).within(least, f64::INFINITY);
+        let (mut cell, margin) = (Self::estimate(summary, finest), NORMAL_QUANTILE * stratum.error);
         if summary.interval.is_none() {
-            let seed = |(&value, run): (&f64, &crate::run::Record)| match run.outcome.score() {
-                _ if value.is_finite() => precision.format(value),
-                Some(score) if !score.feasible => "infeasible".into(),
-                _ => "failed".into(),
+            let lost = |run: &crate::run::Record| {
+                if run.outcome.score().is_some_and(|score| !score.feasible) { "infeasible" } else { "failed" }
             };
-            let seeds: Vec<String> = values.iter().zip(&group.runs).map(seed).collect();
-            cell.text = if seeds.iter().all(|seed| *seed == seeds[0]) { seeds[0].clone() } else { seeds.join(", ") };
+            let (texts, margin_text) = each(&stratum.values, margin, finest);
+            let mut seeds: Vec<String> =
+                texts.into_iter().zip(&group.runs).map(|(text, run)| text.unwrap_or(lost(run).into())).collect();
+            if seeds.iter().all(|seed| *seed == seeds[0]) {
+                seeds.truncate(1);
+            }
+            cell.text = seeds.join(", ") + &margin_text;
+            if group.runs.len() == 1 && !margin_text.is_empty() {
+                cell.numbers = Some([summary.value, (summary.value - margin).max(least), summary.value + margin]);
+            }
         } else if !summary.value.is_finite() {
             cell.text = "too few feasible".into();
         }
         cell
     }
+
+    fn gaps(group: &Group, gaps: Option<Stratum>) -> Self {
+        gaps.map_or(Self::default(), |gaps| Self::across_seeds(group, gaps, 0.0, GAP_RESOLUTION))
+    }
 }
 
-/// What an agent is told beyond rewards and measurements.
+/// What an agent is given beyond rewards and measurements.
 fn knows(group: &Group) -> Cell {
-    let knowledge = group.spec().knowledge;
-    [["nothing", "state"], ["model", "model, state"]][usize::from(knowledge.model)][usize::from(knowledge.state)].into()
+    if group.given.is_empty() { "nothing".into() } else { group.given.join(", ").into() }
 }
 
 fn actions(group: &Group) -> Cell {
     group.held().map_or("", |held| if held { "held" } else { "continuous" }).into()
 }
 
-const SEEDS_NOTE: &str = "From five seeds on: the interquartile mean and its 95% bootstrap interval, with failed and infeasible runs \
-    ranked last. With fewer: each seed.";
+const SEEDS_NOTE: &str = "From five seeds on: the interquartile mean, with failed and infeasible runs ranked last, and a 95% interval \
+    for the sampling of seeds and of starts. With fewer: each seed, ± 95% for the starts.";

@@ -19,7 +19,12 @@ impl Results {
             Measure::Optimum { env } => {
                 let problem = self.problems.iter().find(|problem| problem.name == *env);
                 let optimum = problem.and_then(|problem| problem.references.optima.iter().flatten().next());
-                [published.value, optimum.and_then(|optimum| Some(mean(optimum.objectives.as_ref().ok()?)))]
+                [
+                    published.value,
+                    optimum.and_then(|optimum| {
+                        Some(mean(&optimum.objectives.clone().ok()?.into_iter().collect::<Option<Vec<_>>>()?))
+                    }),
+                ]
             }
             Measure::Objective { env, agent } => {
                 let Some((problem, group)) =
@@ -27,23 +32,12 @@ impl Results {
                 else {
                     return [published.value, None];
                 };
-                // The optimum is known on the first starts only, so against the oracle ours is on those too.
-                let optima = problem
-                    .optimum(group)
-                    .and_then(|optimum| optimum.objectives.as_ref().ok())
-                    .filter(|_| published.value.is_none());
-                let (sign, starts) =
-                    (problem.goal.cost_sign(), optima.map_or(usize::MAX, Vec::len).min(group.episodes().unwrap_or(1)));
-                let cost = |score: Option<&Score>| {
-                    score
-                        .filter(|score| score.feasible)
-                        .map_or(f64::INFINITY, |score| sign * mean(&score.episodes[..starts.min(score.episodes.len())]))
-                };
-                let ours =
-                    sign * interquartile_mean(&[group.runs.iter().map(|run| cost(run.outcome.score())).collect()]);
+                let (sign, held) = (problem.goal.cost_sign(), usize::from(group.held() == Some(true)));
+                let optimum =
+                    problem.standings.references[held].as_ref().map(|reference| sign * reference.costs.mean());
                 [
-                    published.value.or(optima.map(|optima| mean(&optima[..starts]))),
-                    Some(ours).filter(|ours| ours.is_finite()),
+                    published.value.or(optimum),
+                    Some(sign * interquartile_mean(&[problem.costs(group)])).filter(|ours| ours.is_finite()),
                 ]
             }
         }
