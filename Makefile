@@ -11,7 +11,7 @@ FIND_LIBTORCH := target.'cfg(unix)'.runner = ['env', 'LD_LIBRARY_PATH=$(LIBTORCH
 VENV ?= python
 PYTHON_SOURCES := benches examples python
 
-.PHONY: run build install test test-python lint results bench libtorch
+.PHONY: run build install test test-python lint results bench libtorch notices
 
 run: build
 	target/release/odegym run compare
@@ -22,6 +22,8 @@ build: libtorch
 install: libtorch
 	$(if $(filter $(CURDIR)/%,$(abspath $(LIBTORCH))),$(error $(LIBTORCH) is inside this folder; give a LIBTORCH or PREFIX outside it))
 	cargo install --path . --locked --features libtorch --root "$(PREFIX)"
+	mkdir -p "$(PREFIX)/share/doc/odegym"
+	cp LICENSE-APACHE LICENSE-MIT THIRD-PARTY-NOTICES.txt "$(PREFIX)/share/doc/odegym"
 
 test: libtorch
 	cargo test --workspace $(CARGO_FLAGS) --config "$(FIND_LIBTORCH)"
@@ -47,6 +49,12 @@ lint: .venv/lint/installed
 	.venv/lint/bin/ruff check $(PYTHON_SOURCES)
 	.venv/lint/bin/mypy
 	.venv/lint/bin/mypy --no-site-packages benches
+
+# After a change to Cargo.lock. It needs `cargo install --locked --features cli cargo-about`.
+notices:
+	cargo fetch --locked
+	cargo about generate --workspace --all-features --frozen --fail --config scripts/notices/about.toml \
+		--output-file THIRD-PARTY-NOTICES.txt scripts/notices/notices.hbs
 
 results: build
 	scripts/results target/release/odegym

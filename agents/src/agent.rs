@@ -117,14 +117,12 @@ impl Description {
     /// What it is given on `problem` beyond rewards, measurements and its [`Knowledge`].
     pub fn advantages(&self, problem: &Arc<Problem>) -> Vec<&'static str> {
         let is_measured = |symbol| problem.measurements.values().any(|measured| *measured == symbol);
-        let hides = !problem.uncertainty.is_none()
-            || !problem.state_symbols().into_iter().chain([problem.time.clone()]).all(is_measured);
+        let hides_state = !problem.uncertainty.is_none() || !problem.state_symbols().into_iter().all(is_measured);
+        let hidden = [(hides_state, "state (critic)"), (!is_measured(problem.time.clone()), "time (critic)")];
+        let seen_by_critic = hidden.into_iter().find(|&(is_hidden, _)| is_hidden && self.has_informed_critic);
         let features = self.has_features && features::encoder(&Task::Problem(problem.clone())).features.is_some();
         let made = if problem.features.is_some() { "hand-made features" } else { "derived features" };
-        [(features, made), (self.has_informed_critic && hides, "state (critic)")]
-            .into_iter()
-            .filter_map(|(has, name)| has.then_some(name))
-            .collect()
+        features.then_some(made).into_iter().chain(seen_by_critic.map(|(_, name)| name)).collect()
     }
 }
 

@@ -5,6 +5,7 @@ mod completions;
 mod distill;
 mod evaluate;
 mod export;
+mod licenses;
 mod list;
 mod new;
 mod options;
@@ -54,6 +55,9 @@ enum Command {
     Tune(tune::Tune),
     Completions(completions::Completions),
     Export(export::Export),
+    /// Print the licences and notices of the libraries in this program
+    #[command(after_help = "Example:\n  odegym licenses > NOTICES.txt")]
+    Licenses,
 }
 
 /// A command's result, for people and for programs.
@@ -88,6 +92,7 @@ fn execute(Arguments { command, json }: Arguments) -> anyhow::Result<()> {
     Instructions::wanted().map_err(InputError::new)?;
     let output = match command {
         Command::List => list::execute(),
+        Command::Licenses => licenses::execute(),
         Command::New(command) => command.execute(),
         Command::Check(command) => command.execute(),
         Command::Run(command) => command.execute(),

@@ -119,3 +119,19 @@ fn the_list_names_everything() {
         );
     }
 }
+
+#[test]
+fn the_notices_name_every_library_in_the_program() {
+    let notices = Scratch::new().text("licenses");
+    let mut tree = std::process::Command::new(env!("CARGO"));
+    tree.args("tree --offline --locked --edges normal,no-proc-macro --prefix none".split(' '))
+        .current_dir(env!("CARGO_MANIFEST_DIR"));
+    let tree = String::from_utf8(tree.output().unwrap().stdout).unwrap();
+    assert!(tree.contains("pounce-rs") && notices.contains("Eclipse Public License") && notices.contains("Bitstream"));
+    for (name, version) in
+        tree.lines().filter_map(|line| line.split_once(" v")).filter(|(name, _)| !name.starts_with("odegym"))
+    {
+        let library = format!("\n{name} {}", version.split(' ').next().unwrap());
+        assert!(notices.contains(&library), "run `make notices` for{library}");
+    }
+}

@@ -11,7 +11,7 @@ use serde_json::Value;
 pub fn run_files(run: &Path) -> BTreeMap<String, Vec<u8>> {
     let untimed = |record: serde_json::Result<Value>| {
         let mut record = record.unwrap();
-        record.as_object_mut().unwrap().retain(|key, _| key != "seconds" && key != "threads");
+        record.as_object_mut().unwrap().retain(|key, _| !key.ends_with("seconds") && key != "threads");
         record.to_string().into_bytes()
     };
     let file = |name: String| {

@@ -17,6 +17,7 @@ mod mismatch;
 mod own_problem;
 mod reports;
 mod results;
+mod safety;
 mod slurm;
 mod stability;
 mod tuning;

@@ -37,7 +37,8 @@ fn policies_keep_their_model_and_meet_the_changed_plant() {
     assert!((objective("gain", "3", "nmpc").unwrap() - effort - (x - 2.0) * (x - 2.0)).abs() < 1e-4);
     // The errors add their variance to the effort, and a fifth of it to the miss.
     assert!((objective("noise", "0.5", "oracle").unwrap() - 2.3).abs() < 0.01);
-    assert_eq!(objective("noise", "0.5", "optimum"), None);
+    // With hindsight the errors can be cancelled.
+    assert!((objective("noise", "0.5", "optimum").unwrap() - 2.0).abs() < 1e-3);
     assert!(scratch.path("out/figures/plant-mismatch-gain.pdf").exists());
 }
 
@@ -55,7 +56,7 @@ fn a_change_that_policies_cannot_meet_is_refused_before_training() {
 }
 
 #[test]
-fn an_uncertain_problem_is_reported_without_a_gap() {
+fn an_uncertain_problem_is_measured_against_a_bound_with_hindsight() {
     let scratch = Scratch::new();
     scratch.write(
         "plant.toml",
@@ -65,7 +66,7 @@ fn an_uncertain_problem_is_reported_without_a_gap() {
         "study.toml",
         "envs = ['plant.toml']\nagents = ['adjoint', 'oracle']\nadjoint = { rounds = 2, iterations = 200 }",
     );
-    assert!(scratch.text("run study.toml --out out").contains("the problem is uncertain"));
+    assert!(scratch.text("run study.toml --out out").contains("a bound with hindsight that no controller can reach"));
     let summary = scratch.read("out/summary.csv");
     let objectives: Vec<f64> =
         summary.lines().skip(1).map(|line| line.split(',').nth(4).unwrap().parse().unwrap()).collect();
@@ -73,6 +74,10 @@ fn an_uncertain_problem_is_reported_without_a_gap() {
     let [known, nominal] = ["4/(1+g^2)", "1+(2-g)^2"].map(|cost| {
         common::number(&scratch.json(&format!("evaluate plant.toml --law 0 --set objective.final={cost}"))["objective"])
     });
+    let bound = scratch.read("out/tables/references.csv");
+    let [value, low, high] =
+        [2, 3, 4].map(|column| bound.lines().nth(1).unwrap().split(',').nth(column).unwrap().parse::<f64>().unwrap());
+    assert!((value / known - 1.0).abs() < 5e-3 && (low..high).contains(&known), "{bound}{known}");
     assert!(
         (known..1.15 * known).contains(&objectives[0]) && (objectives[1] - nominal).abs() < 1e-4,
         "{summary}{known}, {nominal}"
@@ -97,4 +102,29 @@ fn every_command_meets_the_drawn_parameter_unless_it_is_set() {
         (last("--episode 0") - last("--episode 1")).abs() > 0.01 && (last("--set parameters.g=7") - 7.0).abs() < 1e-6
     );
     assert!(scratch.text("stability plant.toml --law -error --goal abs(error)+abs(x-g)<=1e-6").contains("256 of 256"));
+}
+
+#[test]
+fn a_study_uses_the_experiment_s_oracle() {
+    let scratch = Scratch::new();
+    scratch.write("plant.toml", &PLANT.replace("g * u", "g * t * u"));
+    scratch.write(
+        "study.toml",
+        &STUDY.replace("['oracle', 'nmpc']", "['idle']\nagent.idle.law = '0'").replace("[1, 3]", "3"),
+    );
+    let optimum = |set: &str| -> f64 {
+        scratch.text(&format!("run study.toml --out out {set}"));
+        let table = scratch.read("out/tables/mismatch-gain.csv");
+        table
+            .lines()
+            .find_map(|line| line.strip_prefix("plant,3,optimum,"))
+            .unwrap()
+            .split(',')
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap()
+    };
+    // The best cost is 4 / (1 + ∫(3t)²), and held controls meet the mean of t on each interval.
+    assert!((optimum("") - 1.0).abs() < 1e-4 && (optimum("--set oracle.hold=true") - 4.0 / 3.97).abs() < 1e-4);
 }

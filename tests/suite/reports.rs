@@ -7,7 +7,24 @@ use crate::common::{Scratch, TINY, number};
 const SMALL: &str =
     "envs = ['tiny.toml']\nagents = ['ppo', 'adjoint']\nseeds = 5\nppo.steps = 10000\nadjoint.iterations = 20\n";
 
-fn table(scratch: &Scratch, path: &str) -> Vec<std::collections::HashMap<String, String>> {
+const GAP: &str = "gap to optimum (%)";
+
+type Row = std::collections::HashMap<String, String>;
+
+fn value(row: &Row, column: &str) -> f64 {
+    row[column].parse().unwrap_or_else(|_| panic!("{column} in {row:?}"))
+}
+
+fn with_case(name: &str) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.write(
+        &format!("{name}.toml"),
+        &std::fs::read_to_string(format!("{}/tests/cases/{name}.toml", env!("CARGO_MANIFEST_DIR"))).unwrap(),
+    );
+    scratch
+}
+
+fn table(scratch: &Scratch, path: &str) -> Vec<Row> {
     csv::Reader::from_path(scratch.path(path)).unwrap().deserialize().map(Result::unwrap).collect()
 }
 
@@ -70,22 +87,27 @@ fn a_report_is_rebuilt_from_the_folders_and_names_the_damaged_ones() {
 }
 
 #[test]
-fn repeating_every_episode_leaves_the_interval_unchanged() {
+fn more_episodes_narrow_an_interval_only_down_to_that_of_the_seeds() {
     let scratch = Scratch::new();
     scratch.write("small.toml", SMALL);
-    scratch.text("run small.toml --out runs --set agents=['ppo']");
-    let before = table(&scratch, "runs/tables/comparison.csv");
-    for seed in 0..5 {
-        let path = format!("runs/tiny/ppo/seed-{seed}/result.json");
-        let mut result: Value = serde_json::from_str(&scratch.read(&path)).unwrap();
-        result["episodes"] = vec![result["episodes"].as_array().unwrap().clone(); 100].concat().into();
-        scratch.write(&path, &result.to_string());
-    }
-    scratch.text("report runs");
-    assert!(
-        before[0]["objective low"] < before[0]["objective high"]
-            && table(&scratch, "runs/tables/comparison.csv") == before
-    );
+    scratch.text("run small.toml --out runs --set agents=['ppo'] --set optimum=false");
+    let width_with = |copies: usize| {
+        for seed in 0..5 {
+            let path = format!("runs/tiny/ppo/seed-{seed}/result.json");
+            let mut result: Value = serde_json::from_str(&scratch.read(&path)).unwrap();
+            result["episodes"] = vec![result["episodes"].as_array().unwrap().clone(); copies].concat().into();
+            scratch.write(&path, &result.to_string());
+        }
+        scratch.text("report runs");
+        let row = table(&scratch, "runs/tables/comparison.csv").remove(0);
+        value(&row, "objective high") - value(&row, "objective low")
+    };
+    let objectives: Vec<f64> =
+        scratch.json("report runs")["runs"].as_array().unwrap().iter().map(|run| number(&run["objective"])).collect();
+    let range =
+        objectives.iter().copied().fold(f64::MIN, f64::max) - objectives.iter().copied().fold(f64::MAX, f64::min);
+    let (few, many) = (width_with(1), width_with(400));
+    assert!(few > many && many > range, "{few}, {many}, {range}");
 }
 
 #[test]
@@ -163,16 +185,83 @@ fn an_optimum_is_not_reused_for_a_changed_problem() {
 }
 
 #[test]
-fn an_optimum_that_a_run_clearly_beats_gives_no_gap() {
+fn the_oracle_starts_again_from_a_run_that_beats_it() {
     let scratch = Scratch::new();
-    // From midway the oracle slides into the shallow valley, where the cost is about 1. The law sits in the deep one.
+    // From midway the oracle slides into the shallow valley, where the cost is about 1. The law sits in the deep, narrow one.
     scratch.write(
         "valleys.toml",
-        "envs = ['tiny.toml']\nagents = ['deep']\nagent.deep.law = '0.9'\noracle.guesses = 1\nstates.x.start = 1\n\
-         objective.running = '1 + (u + 0.5)^2 - 2.5 * exp(-100 * (u - 0.9)^2)'",
+        "envs = ['tiny.toml']\nagents = ['deep']\nagent.deep.law = '0.9001'\noracle.guesses = 1\nstates.x.start = 1\n\
+         objective.running = '1 + (u + 0.5)^2 - 2.5 * exp(-1e6 * (u - 0.9)^2)'",
     );
-    let text = scratch.text("run valleys.toml");
-    assert!(text.contains("there is no continuous gap, because deep reaches 0.4600"), "{text}");
+    let text = scratch.text("run valleys.toml --out runs");
+    assert!(text.contains("from the oracle, restarted from deep"), "{text}");
+    assert!((value(&table(&scratch, "runs/tables/references.csv")[0], "objective") - 0.46).abs() < 1e-4);
+}
+
+#[test]
+fn without_an_optimum_the_best_result_is_the_reference_and_the_problem_stays_in_the_aggregate() {
+    let scratch = with_case("switch-time");
+    scratch.write("tiny.toml", &format!("{TINY}constraints.final = ['x >= 50']"));
+    scratch.write("laws.toml", "envs = ['switch-time.toml', 'tiny.toml']\nagents = ['slow', 'even']\nagent.slow.law = '1 / 3'\nagent.even.law = '1'\nepisodes = 4");
+    let text = scratch.text("run laws.toml --out runs");
+    assert!(text.contains("the best continuous result known is 0.0631") && text.contains("a rate jumps"), "{text}");
+    let rows = table(&scratch, "runs/tables/comparison.csv");
+    // The even law keeps the decay on for one unit of time.
+    assert!((value(&rows[1], GAP) / (100.0 * ((-1.0_f64).exp() / 0.0631204 - 1.0)) - 1.0).abs() < 2e-3);
+    assert!(scratch.read("runs/tables/aggregate.md").contains("Over switch-time, tiny."));
+}
+
+#[test]
+fn gaps_order_agents_as_objectives_do_whatever_their_starts_and_actions() {
+    let scratch = with_case("random-starts");
+    // One law is better on the low starts, of which the first sixteen have too many, and the other on the high ones.
+    scratch.write(
+        "laws.toml",
+        "envs = ['random-starts.toml']\nagents = ['low', 'high', 'near', 'nmpc', 'oracle']\nagent.low.law = '-x * tanh(2 - t) * (1 + 0.6 * x)'\n\
+         agent.high.law = '-(x + 0.1 * (1 - x)) * tanh(2 - t)'\nagent.near.law = '-1.02 * x * tanh(2 - t)'",
+    );
+    let text = scratch.text("run laws.toml --out runs");
+    let rows = table(&scratch, "runs/tables/comparison.csv");
+    let order = |column: &str| {
+        let mut sorted: Vec<_> = rows.iter().collect();
+        sorted.sort_by(|a, b| value(a, column).total_cmp(&value(b, column)));
+        Vec::from_iter(sorted.into_iter().map(|row| &row["agent"]))
+    };
+    assert_eq!(order(GAP), order("objective"));
+    // The optimum is tanh(2) x², on the same starts as all the others.
+    let squares = number(&scratch.json("evaluate random-starts.toml --law 0")["objective"]) / 2.0;
+    assert!((value(&rows[4], "objective") / (2.0_f64.tanh() * squares) - 1.0).abs() < 1e-4, "{text}");
+    assert!(value(&rows[3], "gap to held optimum (%)") < 1e-2 && value(&rows[3], GAP) > value(&rows[2], GAP), "{text}");
+    assert!(
+        value(&rows[3], "time per action (μs)") > 0.0
+            && text.lines().any(|line| line.starts_with("On ") && line.contains("nmpc ("))
+    );
+}
+
+#[test]
+fn an_infeasible_row_gives_its_objective_and_its_feasible_episodes() {
+    let scratch = Scratch::new();
+    scratch.write("tiny.toml", &format!("{TINY}constraints.final = ['x <= 0.9']"));
+    scratch.write(
+        "laws.toml",
+        "envs = ['tiny.toml']\nagents = ['rising', 'idle']\nagent.idle.law = '0'\nagent.rising.law = '0.2'",
+    );
+    let text = scratch.text("run laws.toml --out runs");
+    let idle = &table(&scratch, "runs/tables/comparison.csv")[1];
+    assert!(
+        (value(idle, "objective") - 7.0 / 12.0).abs() < 0.03 && (value(idle, "feasible episodes") - 0.8).abs() < 0.06,
+        "{text}"
+    );
+    assert!(text.contains("(infeasible)") && text.contains("no agent is reliably feasible: idle"), "{text}");
+}
+
+#[test]
+fn a_row_names_what_its_agent_was_given() {
+    let scratch = Scratch::new();
+    scratch.write("given.toml", "envs = ['sit']\nagents = ['ppo', 'constant']\noptimum = false\nepisodes = 2\nppo.steps = 1000\nconstant = { samples = 1, rollouts = 0 }");
+    scratch.text("run given.toml --out runs");
+    let rows = table(&scratch, "runs/tables/comparison.csv");
+    assert_eq!([&rows[0]["knows"], &rows[1]["knows"]], ["hand-made features, state (critic)", "nothing"]);
 }
 
 #[test]
@@ -206,12 +295,12 @@ fn a_planner_s_row_gives_its_own_starts_and_no_seconds() {
     scratch.text("run plan.toml --out runs");
     let rows = table(&scratch, "runs/tables/comparison.csv");
     assert_eq!([&rows[0]["starts"], &rows[1]["starts"], &rows[1]["seconds"]], ["256.0", "16.0", ""]);
-    let again = scratch.json("evaluate tiny.toml --policy runs/tiny/nmpc/seed-0/policy.safetensors");
-    assert_eq!(number(&again["objective"]), rows[1]["objective"].parse::<f64>().unwrap());
+    let on_all = scratch.json("evaluate tiny.toml --policy runs/tiny/nmpc/seed-0/policy.safetensors --episodes 256");
+    assert!((number(&on_all["objective"]) / value(&rows[1], "objective") - 1.0).abs() < 1e-5);
 }
 
 #[test]
-fn the_optimum_of_a_batch_reactor_is_the_published_one_and_the_verdict_tells_two_optima_apart() {
+fn the_optimum_of_a_batch_reactor_is_the_published_one_and_holding_is_told_apart() {
     let scratch = Scratch::new();
     scratch.write(
         "reactor.toml",
@@ -226,7 +315,13 @@ fn the_optimum_of_a_batch_reactor_is_the_published_one_and_the_verdict_tells_two
     // The PROPT manual's value on 30 nodes, which finer profiles pass by a little.
     let excess = number(&optimum["objectives"]["Ok"][0]) - 0.610_799_4;
     assert!((0.0..1e-5).contains(&excess), "{excess}");
-    assert!(text.contains("from the held optimum) comes closest") && text.contains("is that of adjoint."), "{text}");
+    let nmpc = &table(&scratch, "runs/tables/comparison.csv")[1];
+    assert!(
+        text.contains("On reactor, adjoint")
+            && value(nmpc, "gap to held optimum (%)") < 1e-3
+            && value(nmpc, GAP) > 1e-2,
+        "{text}"
+    );
     assert!(scratch.read("runs/figures/reactor-trajectories.csv").contains("all that is left"));
     let brief = scratch.read("runs/tables/brief.csv");
     assert_eq!(brief.lines().next(), Some("problem,agent,gap to optimum (%),feasible,seconds"));

@@ -30,10 +30,10 @@ fn agents_get_equal_trials_and_the_best_go_on_with_more_budget() {
         scratch.write("tiny.toml", &TINY.replace("'minimize', running = '", goal));
         scratch.write("small.toml", SMALL);
         let result = scratch.json("tune small.toml --out tuning");
-        for (search, (key, whole)) in
-            result["searches"].as_array().unwrap().iter().zip([("steps", 4500), ("iterations", 18)])
+        for (search, (key, whole, searched)) in
+            result["searches"].as_array().unwrap().iter().zip([("steps", 4500, 6), ("iterations", 18, 4)])
         {
-            assert_eq!((&search["trials"], search["space"].as_object().unwrap().len()), (&json!([9, 3, 2]), 4));
+            assert_eq!((&search["trials"], search["space"].as_object().unwrap().len()), (&json!([9, 3, 2]), searched));
             let name = |trial: &Value| format!("{}-trial-{trial}", search["agent"].as_str().unwrap());
             let mut expected: Vec<String> = (0..9).map(|trial| name(&json!(trial))).collect();
             for (stage, parts, kept) in [(1, 9, 2), (2, 3, 1), (3, 1, 0)] {
@@ -132,7 +132,8 @@ fn variants_sweeps_equal_terms_and_overrides_survive_tuning() {
     let result = scratch.json("tune mixed.toml --out tuning --set horizon=2 --set ppo.rollout=5 --set ppo.lambda=0.5");
     let searched =
         |index: usize| result["searches"][index]["space"].as_object().unwrap().keys().cloned().collect::<Vec<_>>();
-    assert_eq!((searched(0), searched(1)), (vec!["rate".into(), "noise".into()], vec!["rate".to_string()]));
+    assert_eq!(searched(0), ["rate", "noise", "envs", "minibatch", "epochs"]);
+    assert_eq!(searched(1), ["rate", "envs", "minibatch", "epochs"]);
     assert!(scratch.read("tuning/stage-1/tiny/calm-trial-1/seed-5000000000000000/run.json").contains("ions\": 10000"));
     let tuned = load(&scratch, "tuning/tuned.toml", &[]);
     assert_eq!(tuned.manifest.envs, ["tiny", "a \"b\" (steps = 2)", "a \"b\" (steps = 3)"]);
@@ -162,12 +163,14 @@ fn draws_are_seeded_distinct_and_within_the_space() {
 }
 
 #[test]
-fn the_default_spaces_are_equally_large_on_the_shipped_problems() {
+fn the_default_spaces_hold_the_batch_sizes_and_suit_the_optimizer() {
     let uncertain = ["envs=['van-der-pol']", "env.van-der-pol.uncertainty.sensors.x1=0.01"].map(String::from);
     for (name, changes) in [("quality", &[][..]), ("compare", &uncertain)] {
         let tuning = Tuning::new(Experiment::load(name, &Overrides::parse("", changes).unwrap()).unwrap()).unwrap();
         for pair in tuning.searches.chunks(2) {
-            assert_eq!(pair[0].space.len(), pair[1].space.len(), "{}", pair[0].spec().env);
+            let has = |agent: usize, key: &str| pair[agent].space.iter().any(|(searched, _)| searched == key);
+            assert!(["envs", "rollout", "minibatch", "epochs"].iter().all(|key| has(0, key)), "{}", pair[0].spec().env);
+            assert_eq!(has(1, "batch"), pair[1].spec().settings["batch"] != 1);
             // A decay that suits L-BFGS does nothing under AdamW.
             let strongest = pair[1].trials.iter().map(|trial| number(&trial["weight_decay"])).fold(0.0, f64::max);
             assert_eq!(strongest > 1e-2, pair[1].spec().settings["optimizer"] == "adamw");

@@ -21,7 +21,7 @@ const BEATEN: f64 = 1e-4;
 /// The starts that are solved for are doubled while the optimum's standard error, beside the best runs, is above this fraction of it,
 /// and they have cost less than this many evaluations of derivatives.
 const PRECISION: f64 = 2e-4;
-const WORK: u64 = 4_000_000;
+const WORK: u64 = 12_000_000;
 
 pub(crate) struct Solver<'a> {
     oracle: &'a Oracle,

@@ -98,7 +98,7 @@ impl ProblemResults {
             |typical: &Series| percent * Series::error_of(&[(1.0, typical), (-typical.mean() / best, reference)]);
         Some(self.row(standings, group).stratum(
             |run| all || group.is_feasible(run),
-            |cost| percent * (cost - best),
+            |cost| 100.0 * (cost - best) / best.abs(),
             f64::INFINITY,
             error,
         ))

@@ -46,7 +46,7 @@ struct Sealed {
 /// What must be the same for a run to end as it would have without the interruption.
 fn owner(spec: &Spec) -> Value {
     json!({
-        "instructions": Instructions::active().name,
+        "code": spec.code, "instructions": Instructions::active().name,
         "run": spec.digest(), "threads": spec.is_timed().then(rayon::current_num_threads),
     })
 }
