@@ -22,8 +22,9 @@ pub fn check_folder(experiment: &Experiment, folder: &Path) -> Result<(), InputE
         by_env.insert(&spec.env, spec);
         by_agent.insert((&spec.env, &spec.agent), spec);
     }
-    for place in run_folders(folder) {
-        let Some(old) = Spec::claiming(&place) else { continue };
+    let claimed = run_folders(folder);
+    for place in &claimed {
+        let Some(old) = Spec::claiming(place) else { continue };
         let problem = by_env.get(&old.env).and_then(|new| new.other_problem(&old));
         let settings = || by_agent.get(&(&old.env, &old.agent))?.other_settings(&old);
         if let Some(difference) = problem.or_else(settings).or_else(|| specs().next()?.other_code(&old)) {
@@ -34,8 +35,15 @@ pub fn check_folder(experiment: &Experiment, folder: &Path) -> Result<(), InputE
         }
     }
     specs().try_for_each(|spec| Record::reuse(&folder.join(spec.place()), spec).map(drop))?;
-    // Beside runs, a manifest that cannot be read is a damaged one of our own.
-    if let Some(Err(cause)) = Manifest::read(folder).filter(|_| run_folders(folder).is_empty()) {
+    // Beside runs, a record that cannot be read is a damaged one of our own.
+    let manifest = Manifest::read(folder).and_then(Result::err).filter(|_| claimed.is_empty());
+    let mut new_envs = by_env
+        .keys()
+        .map(|env| folder.join(store::file_name(env)))
+        .filter(|own| claimed.get(claimed.partition_point(|run| run < own)).is_none_or(|run| !run.starts_with(own)));
+    let reference =
+        || new_envs.find_map(|own| Some(format!("{} is not odegym's", References::foreign_file(&own)?.display())));
+    if let Some(cause) = manifest.or_else(reference) {
         return Err(InputError::new(format!(
             "{cause}; it was not overwritten. Move it away, or choose another folder"
         )));

@@ -49,6 +49,8 @@ pub struct Estimate {
     pub value: f64,
     /// It covers the seeds and the starts.
     pub interval: Option<[f64; 2]>,
+    /// Where there is none: the 95% margin for the starts alone.
+    pub margin: f64,
 }
 
 impl Estimate {
@@ -95,25 +97,29 @@ pub fn student_factor(freedom: usize) -> f64 {
 pub fn estimate_each(strata: &[Stratum], statistic: impl Fn(&[Vec<f64>]) -> Vec<f64>) -> Vec<Estimate> {
     let mut resampled: Vec<Vec<f64>> = strata.iter().map(|stratum| stratum.values.clone()).collect();
     let (values, seeds) = (statistic(&resampled), resampled.iter().map(Vec::len).min().unwrap_or(0));
-    if seeds < MIN_SEEDS {
-        return values.into_iter().map(|value| Estimate { value, interval: None }).collect();
-    }
+    let enough = seeds >= MIN_SEEDS;
     // An interquartile mean learns its spread from the middle seeds alone.
-    let stretch = student_factor(seeds - seeds / 4 - 1) * (seeds as f64 / (seeds - 1) as f64).sqrt();
+    let stretch =
+        if enough { student_factor(seeds - seeds / 4 - 1) * (seeds as f64 / (seeds - 1) as f64).sqrt() } else { 1.0 };
     let mut generator = Stream::Bootstrap.generator(&[]);
     let mut resample = || {
         for (new, Stratum { values, error }) in resampled.iter_mut().zip(strata) {
             let shift = error / stretch * generator.sample::<f64, _>(StandardNormal);
-            new.fill_with(|| values[generator.random_range(0..values.len())] + shift);
+            for (index, slot) in new.iter_mut().enumerate() {
+                *slot = values[if enough { generator.random_range(0..values.len()) } else { index }] + shift;
+            }
         }
         statistic(&resampled)
     };
-    let resamples: Vec<Vec<f64>> = (0..RESAMPLES).map(|_| resample()).collect();
+    let count = if enough || strata.iter().any(|stratum| stratum.error > 0.0) { RESAMPLES } else { 1 };
+    let resamples: Vec<Vec<f64>> = (0..count).map(|_| resample()).collect();
     let of_entry = |(entry, value): (usize, f64)| {
         let ends = [0.025, 0.975].map(|fraction| quantile(resamples.iter().map(|resample| resample[entry]), fraction));
+        let [low, high] = ends.map(|end| if value.is_finite() { value + stretch * (end - value) } else { end });
         Estimate {
             value,
-            interval: Some(ends.map(|end| if value.is_finite() { value + stretch * (end - value) } else { end })),
+            interval: enough.then_some([low, high]),
+            margin: if enough || !value.is_finite() { 0.0 } else { (high - low) / 2.0 },
         }
     };
     values.into_iter().enumerate().map(of_entry).collect()

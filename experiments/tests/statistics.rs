@@ -50,7 +50,7 @@ fn intervals_are_the_bootstrap_s_with_their_arms_stretched() {
     let [x, y] = scores();
     assert_near([3, 7, 30].map(|freedom| NORMAL_QUANTILE * student_factor(freedom)), &[3.1824, 2.3646, 2.0423], 5e-3);
     let stretch = 2.3646 / 1.96 * (10.0_f64 / 9.0).sqrt();
-    let unstretched = |Estimate { value, interval }| interval.unwrap().map(|end| value + (end - value) / stretch);
+    let unstretched = |Estimate { value, interval, .. }| interval.unwrap().map(|end| value + (end - value) / stretch);
     assert_near(unstretched(estimate(&strata(&x), interquartile_mean)), &[0.25, 0.485], 0.01);
     let chance = estimate(&strata(&[x.clone(), y].concat()), |both| probability_of_improvement(&both[..3], &both[3..]));
     assert_near(unstretched(chance), &[0.3267, 0.625], 0.015);

@@ -29,12 +29,16 @@ class Score(TypedDict):
     violation: float
     feasible: bool
     episodes: int
+    feasible_episodes: int
     held: bool
     objectives: list[float]
 
 
 class Run(TypedDict):
-    """One agent on one problem from one seed. A failed run has a `reason` and no score."""
+    """One agent on one problem from one seed. A failed run has a `reason` and no score.
+
+    A cost that your own agent did not report is `None`.
+    """
 
     env: str
     agent: str
@@ -43,9 +47,12 @@ class Run(TypedDict):
     objective: float | None
     violation: float | None
     feasible: bool
-    seconds: float
-    env_steps: int
-    model_evaluations: int
+    episodes: int | None
+    feasible_episodes: int | None
+    seconds: float | None
+    action_seconds: float | None
+    env_steps: int | None
+    model_evaluations: int | None
     derivative_evaluations: int
     refused_updates: int
     held: bool | None
@@ -53,6 +60,7 @@ class Run(TypedDict):
     reason: str | None
     folder: str
     gap_percent: NotRequired[float | None]
+    overall_gap_percent: NotRequired[float | None]
 
 
 class Trained(Run):
@@ -124,7 +132,7 @@ def run(
             policies = [as_policy(actor) for actor in (actors if isinstance(actors, Sequence) else [actors])]
             guests.append((name, problem, policies))
             if any(policy.seconds is None for policy in policies):
-                warnings.warn(f"`{name}` has no training `seconds`, so the report shows 0", stacklevel=2)
+                warnings.warn(f"`{name}` has no training `seconds`, so the report shows a dash", stacklevel=2)
     changes = assignments(overrides) + assignments(None if seeds is None else {"seeds": seeds})
     return Results(**json.loads(_native.run(experiment, out, jobs, changes, guests)))
 

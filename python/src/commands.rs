@@ -122,7 +122,7 @@ pub fn evaluate(
             judge::evaluation(&task, episodes, Some(starts)).score(&Stoppable(&*policy, job)).map_err(failed)?;
         let object = json!({
             "env": problem.name, "objective": score.objective, "error": score.error, "violation": score.violation, "feasible": score.feasible,
-            "episodes": score.episodes.len(), "held": is_held(&*policy, &problem), "objectives": score.episodes,
+            "feasible_episodes": score.feasible_episodes, "episodes": score.episodes.len(), "held": is_held(&*policy, &problem), "objectives": score.episodes,
         });
         Ok(object.to_string())
     })

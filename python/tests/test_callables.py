@@ -84,8 +84,8 @@ def test_callables_join_the_report_with_what_they_spent(command):
     results = odegym.run("trial.toml", agents={"mine": mine})
     runs = pd.DataFrame(results).query("agent == 'mine'")
     assert runs["objective"].tolist() == pytest.approx([objective("-0.5 * x"), objective("-0.7 * x")], rel=1e-12)
-    assert runs[["seed", "seconds", "env_steps", "model_evaluations"]].values.tolist() == [
-        [0, 40, 1000, 0],
+    assert runs[["seed", "seconds", "env_steps", "model_evaluations"]].fillna(-1).values.tolist() == [
+        [0, 40, 1000, -1],
         [1, 60, 3000, 8],
     ]
     assert (runs["gap_percent"] > 0).all() and not results.missing

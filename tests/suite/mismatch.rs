@@ -128,3 +128,25 @@ fn a_study_uses_the_experiment_s_oracle() {
     // The best cost is 4 / (1 + ∫(3t)²), and held controls meet the mean of t on each interval.
     assert!((optimum("") - 1.0).abs() < 1e-4 && (optimum("--set oracle.hold=true") - 4.0 / 3.97).abs() < 1e-4);
 }
+
+#[test]
+fn a_study_s_oracle_starts_again_from_a_policy_that_beats_it() {
+    let scratch = Scratch::new();
+    scratch.write("plant.toml", &PLANT.replace("(x - 2)^2", "(x - 0.2)^2 - 30 * exp(-1e4 * (x - 2.5)^2)"));
+    let study = STUDY
+        .replace("['oracle', 'nmpc']", "['far']\nagent.far.law = '2.505'\noracle.guesses = 1")
+        .replace("[1, 3]", "1");
+    scratch.write("study.toml", &study);
+    scratch.text("run study.toml --out out");
+    let table = scratch.read("out/tables/mismatch-gain.csv");
+    let optimum: f64 = table
+        .lines()
+        .find_map(|line| line.strip_prefix("plant,1,optimum,"))
+        .unwrap()
+        .split(',')
+        .next()
+        .unwrap()
+        .parse()
+        .unwrap();
+    assert!((optimum - (2.5 * 2.5 + 2.3 * 2.3 - 30.0)).abs() < 1e-3, "{table}");
+}

@@ -34,6 +34,7 @@ fn a_user_s_files_are_never_overwritten() {
         "report.html",
         "experiment.json",
         "tables/brief.tex",
+        "tiny/best-constant.json",
         "figures/tiny-trajectories.pdf",
     ] {
         let (scratch, path) = (with_experiment(LAW), format!("paper/{name}"));

@@ -1,7 +1,11 @@
 //! The oracle's test of a plan: the evaluator must give it the program's own objective, and find it feasible.
 
 use odegym_envs::evaluation::{Scorer, Work};
-use odegym_envs::policy::Policy;
+use odegym_envs::policy::{Policy, Profile};
+use odegym_envs::problem::{Goal, Problem, Starts};
+use odegym_envs::random::Stream;
+use odegym_envs::simulator::Accuracy;
+use odegym_envs::task::Task;
 
 use crate::flow::Flaws;
 use crate::plan::Plan;
@@ -16,7 +20,40 @@ const DEEPEST_CUT: f64 = 0.01;
 /// Dynamics that amplify the elements' errors this many times over are followed with feedback.
 const UNSTABLE: f64 = 1e3;
 
-impl Judge for Scorer {
+/// The evaluator on one start, which remembers the best feasible controls that it has seen.
+pub(super) struct Evaluator {
+    scorer: Scorer,
+    goal: Goal,
+    pub witness: Option<Solution>,
+}
+
+impl Evaluator {
+    pub fn new(problem: Problem, start: &[f64]) -> Self {
+        let (goal, starts) = (problem.objective.goal, Some(Starts::at(start)));
+        let scorer =
+            Scorer::new(&Task::from(problem), Accuracy::Evaluation, Stream::Evaluation, 1, starts).unconfirmed();
+        Self { scorer, goal, witness: None }
+    }
+
+    pub fn evaluations(&self) -> u64 {
+        self.scorer.evaluations()
+    }
+
+    /// Scores a `profile`, with its `tracker` if it has one.
+    pub fn score(&mut self, profile: Profile, tracker: Option<Tracker>) -> Result<Solution, String> {
+        let score = self.scorer.score(tracker.as_ref().map_or(&profile as &dyn Policy, |tracker| tracker));
+        let score = score.map_err(|error| format!("under its controls {error}"))?;
+        let solution = Solution { profile, tracker, score, work: Work::default() };
+        if solution.score.feasible
+            && self.witness.as_ref().is_none_or(|best| solution.score.beats(&best.score, self.goal))
+        {
+            self.witness = Some(solution.clone());
+        }
+        Ok(solution)
+    }
+}
+
+impl Judge for Evaluator {
     type Accepted = Solution;
 
     fn judge(&mut self, planner: &mut Planner, plan: &Plan, improving: bool) -> Result<Solution, (String, Vec<usize>)> {
@@ -24,15 +61,13 @@ impl Judge for Scorer {
         let (flaws, profile) = (planner.flow.flaws(plan), plan.profile());
         let worst = |flaw: fn(&Flaws) -> f64| flaws.iter().map(flaw).fold(0.0, f64::max);
         let mut follow = |tracker: Option<Tracker>| {
-            let score = match self.score(tracker.as_ref().map_or(&profile as &dyn Policy, |tracker| tracker)) {
-                Ok(score) => score,
-                Err(error) => return (Err(error), f64::INFINITY, f64::INFINITY),
-            };
+            let solution = self.score(profile.clone(), tracker);
+            let Ok(Solution { score, .. }) = &solution else { return (solution, f64::INFINITY, f64::INFINITY) };
             let disagreement =
                 (model.problem.objective.goal.cost_sign() * score.objective - plan.cost).abs() / plan.magnitude;
             // A violation that no element shows by itself has built up from errors in the states.
             let drift = disagreement.max(score.violation - 1.5 * worst(|flaws| flaws.violation));
-            (Ok(Solution { profile: profile.clone(), tracker, score, work: Work::default() }), disagreement, drift)
+            (solution, disagreement, drift)
         };
         let mut followed = follow(None);
         if followed.2 > tolerance.max(UNSTABLE * flaws.iter().map(|flaws| flaws.error).sum::<f64>()) {
@@ -41,7 +76,7 @@ impl Judge for Scorer {
         }
         let (solution, disagreement, drift) = followed;
         let doubt = match solution {
-            Err(error) => format!("under its controls {error}"),
+            Err(reason) => reason,
             Ok(Solution { score, .. }) if score.violation > tolerance => {
                 format!("its controls violate a constraint by {:.1e}", score.violation)
             }

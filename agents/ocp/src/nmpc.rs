@@ -32,7 +32,7 @@ settings! {
         /// at the end of this window, and the final constraints only once it reaches the horizon.
         horizon: Option<usize> = None, |item| item.count(1..=1_000_000_000).map(Some);
         /// How many first guesses an episode's first solve starts from.
-        guesses: usize = Oracle::default().guesses, |item| item.count(1..=10_000);
+        guesses: usize = 6, |item| item.count(1..=10_000);
         /// The collocation points in each element.
         degree: usize = Oracle::default().degree, |item| item.count(2..=8);
         /// The most interior-point iterations in one solve.

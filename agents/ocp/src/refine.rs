@@ -16,6 +16,8 @@ const SEARCHES: usize = 3;
 const INSISTED: usize = 3;
 /// A cost that still changes by less than this fraction in the last refinement counts as settled.
 const SETTLED: f64 = 3e-4;
+/// Kinks are sharpened no further than this.
+const LEAST_ROUNDING: f64 = 1e-9;
 /// The most parts that an element is divided into at once.
 const MAX_PARTS: f64 = 6.0;
 
@@ -89,13 +91,15 @@ impl Planner {
                     continue;
                 }
                 let Refined { outcome, plan, better_mesh } = self.refine(judge, optimum.clone(), rival);
+                let is_outdated = better_mesh.is_some() && (outcome.is_ok() || !self.has_patience());
+                next = better_mesh.or(next);
                 match outcome {
                     Ok(accepted) if plan.cost < rival => best = Some((accepted, plan)),
                     Ok(_) => {}
                     Err(reason) => failure = Some(reason),
                 }
-                if better_mesh.is_some() {
-                    next = better_mesh;
+                // The other optima will be found again on the better mesh.
+                if is_outdated {
                     break;
                 }
             }
@@ -199,8 +203,12 @@ impl Planner {
     fn solve_on(&mut self, plan: &Plan, mesh: Mesh) -> Result<Plan, String> {
         let mut plan = Plan { rounding: FIRST_ROUNDING / 10.0, ..plan.moved(mesh, plan.states_before(0)) };
         loop {
+            let (before, tolerance) = (plan.cost, self.settings.tolerance);
             plan = self.optimise(&plan, Effort::Insistent)?;
-            if !self.model.has_kinks || plan.rounding < self.settings.tolerance / 5.0 {
+            // What is left of the rounding's effect is about a ninth of the last change.
+            let is_sharp =
+                plan.rounding < tolerance / 5.0 && (plan.cost - before).abs() < 3.0 * tolerance * plan.magnitude;
+            if !self.model.has_kinks || is_sharp || plan.rounding < LEAST_ROUNDING {
                 return Ok(plan);
             }
             plan.rounding /= 10.0;

@@ -1,9 +1,10 @@
 //! The oracle's settings.
 
+use odegym_envs::problem::Problem;
 use odegym_envs::settings;
 
 settings! {
-    /// The optimal-control oracle. The optimum that it finds is a local one.
+    /// The optimal-control oracle. It finds the best local optimum that a global search leads to.
     Oracle {
         /// Whether to hold each control for an interval, even where the problem allows continuous feedback.
         hold: bool = false, |item| item.flag();
@@ -23,6 +24,13 @@ settings! {
 }
 
 impl Oracle {
+    /// About how many bytes one solve of `problem` takes. The factors of its linear systems are most of that.
+    pub fn memory(&self, problem: &Problem) -> f64 {
+        const BYTES_PER_VARIABLE: f64 = 3000.0;
+        let elements = problem.steps.max(self.elements.unwrap_or(0));
+        (elements * (self.degree * problem.states.len() + problem.controls.len())) as f64 * BYTES_PER_VARIABLE
+    }
+
     /// Settings for a cheap, rough profile: one guess on the first mesh. Its score may well be infeasible.
     pub fn coarse() -> Self {
         Self { guesses: 1, refinements: 0, ..Self::default() }

@@ -10,7 +10,7 @@ use crate::tracking::Tracker;
 #[error("{message}")]
 pub struct NoOptimum {
     pub(crate) message: String,
-    /// The best feasible profile of its global search, if there is one. It only bounds the optimum.
+    /// The best feasible controls that it met, if there are any. It only bounds the optimum.
     pub feasible: Option<Box<Solution>>,
 }
 

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use odegym_envs::evaluation::{Rank, Scorer, Trajectory, Work, trajectories};
+use odegym_envs::evaluation::{Rank, Trajectory, Work, trajectories};
 use odegym_envs::hybrid::on_clock;
 use odegym_envs::policy::Profile;
 use odegym_envs::problem::{Problem, SolverSettings, Starts};
-use odegym_envs::random::Stream;
 use odegym_envs::simulator::{Accuracy, Simulator};
-use odegym_envs::task::Task;
 
+use crate::confirm::Evaluator;
 use crate::guess::{self, Guess};
 use crate::interior_point::suggestion;
 use crate::mesh::Mesh;
@@ -57,16 +56,11 @@ struct Attempt<'a> {
     start: &'a [f64],
     seed: u64,
     /// It solves the differential equations, to which collocation converges, and never a fixed scheme's version of them.
-    evaluator: Scorer,
+    evaluator: Evaluator,
     shooting: Shooting,
     /// The best feasible profile that the global search has come across.
-    witness: Option<Solution>,
+    searched: Option<Solution>,
     work: Work,
-}
-
-fn evaluator(problem: Problem, start: &[f64]) -> Scorer {
-    Scorer::new(&Task::from(problem), Accuracy::Evaluation, Stream::Evaluation, 1, Some(Starts::at(start)))
-        .unconfirmed()
 }
 
 impl<'a> Attempt<'a> {
@@ -78,7 +72,7 @@ impl<'a> Attempt<'a> {
         let problem = Problem { starts: Starts::at(start), ..collocated(problem) };
         let equations =
             Problem { solver: SolverSettings { defines_problem: false, ..problem.solver }, ..problem.clone() };
-        let (shooting, evaluator) = (Shooting::new(&equations, start, seed), evaluator(equations, start));
+        let (shooting, evaluator) = (Shooting::new(&equations, start, seed), Evaluator::new(equations, start));
         Ok(Self {
             settings,
             problem: Arc::new(problem),
@@ -86,7 +80,7 @@ impl<'a> Attempt<'a> {
             seed,
             evaluator,
             shooting,
-            witness: None,
+            searched: None,
             work: Work::default(),
         })
     }
@@ -95,16 +89,17 @@ impl<'a> Attempt<'a> {
         solution.score.rank(self.problem.objective.goal)
     }
 
-    /// Keeps `profile` as the witness if it is feasible, and the best so far.
+    /// Has the evaluator look at a profile of the global search, and keeps the best that is feasible.
     fn consider(&mut self, profile: &Profile) {
-        let Some(score) = self.evaluator.score(profile).ok().filter(|score| score.feasible) else { return };
-        let found = Solution { profile: profile.clone(), tracker: None, score, work: Work::default() };
-        if self.witness.as_ref().is_none_or(|witness| self.rank(&found) < self.rank(witness)) {
-            self.witness = Some(found);
+        let Some(found) = self.evaluator.score(profile.clone(), None).ok().filter(|found| found.score.feasible) else {
+            return;
+        };
+        if self.searched.as_ref().is_none_or(|best| self.rank(&found) < self.rank(best)) {
+            self.searched = Some(found);
         }
     }
 
-    /// What `solve` finds, unless the witness refutes it.
+    /// What `solve` finds, unless the global search refutes it.
     fn finish(
         mut self,
         solve: impl Fn(&mut Self, &mut Planner) -> Result<Solution, String>,
@@ -133,7 +128,7 @@ impl<'a> Attempt<'a> {
 
     fn is_refuted(&self, solution: &Solution) -> bool {
         let negligible = 1e-9 * self.problem.scales.nominal_objective;
-        self.witness.as_ref().is_some_and(|witness| {
+        self.searched.as_ref().is_some_and(|witness| {
             self.rank(witness).relaxed(REFUTED) < self.rank(solution)
                 && (witness.score.objective - solution.score.objective).abs() > negligible
         })
@@ -145,9 +140,7 @@ impl<'a> Attempt<'a> {
         let mesh = planner.first_mesh(&(0..self.problem.steps));
         if self.settings.refinements == 0 {
             let plan = planner.basins(&mesh, self.start, &Vec::from_iter(&guesses), f64::INFINITY)?.remove(0).plan;
-            let profile = plan.profile();
-            let score = self.evaluator.score(&profile).map_err(|error| format!("under its controls {error}"))?;
-            return Ok(Solution { profile, tracker: None, score, work: Work::default() });
+            return self.evaluator.score(plan.profile(), None);
         }
         let found = planner.search(&mut self.evaluator, mesh, self.start, &guesses);
         let is_minimal = count <= 2 || found.as_ref().is_ok_and(|(_, plan)| pontryagin::holds(plan));
@@ -164,11 +157,11 @@ impl<'a> Attempt<'a> {
             best = self.better(best, followed);
         }
         for _ in 0..RESTARTS {
-            let leader = best.as_ref().ok().filter(|best| !self.is_refuted(best)).or(self.witness.as_ref()).cloned();
+            let leader = best.as_ref().ok().filter(|best| !self.is_refuted(best)).or(self.searched.as_ref()).cloned();
             let Some(leader) = leader.filter(|leader| leader.tracker.is_none()) else { break };
             let rank = self.rank(&leader);
             self.shooting.improve(&leader.profile, rank).inspect(|profile| self.consider(profile));
-            let Some(witness) = self.witness.clone().filter(|witness| {
+            let Some(witness) = self.searched.clone().filter(|witness| {
                 best.as_ref().map_or(true, |best| self.rank(witness).relaxed(REFUTED / 4.0) < self.rank(best))
             }) else {
                 break;
@@ -210,19 +203,24 @@ impl<'a> Attempt<'a> {
     /// `solution` with all the work, and with the score of the problem's own scheme if that defines it.
     fn scored(&self, mut solution: Solution) -> Result<Solution, NoOptimum> {
         if self.problem.solver.defines_problem {
-            let score = evaluator(Problem::clone(&self.problem), self.start).score(&*solution.policy());
-            solution.score = score.map_err(|error| NoOptimum { message: error.0, feasible: None })?;
+            let own =
+                Evaluator::new(Problem::clone(&self.problem), self.start).score(solution.profile, solution.tracker);
+            solution = own.map_err(|message| NoOptimum { message, feasible: None })?;
         }
         let model_evaluations = self.evaluator.evaluations() + self.shooting.evaluations();
         Ok(Solution { work: self.work + Work { model_evaluations, ..Work::default() }, ..solution })
     }
 
     fn fail(mut self, reason: &str) -> NoOptimum {
-        let feasible =
-            self.witness.take().and_then(|witness| self.scored(witness).ok()).filter(|witness| witness.score.feasible);
+        let feasible = self
+            .evaluator
+            .witness
+            .take()
+            .and_then(|witness| self.scored(witness).ok())
+            .filter(|witness| witness.score.feasible);
         let conclusion = match &feasible {
             Some(witness) => {
-                format!("; the best feasible profile of its search scores {}", witness.score.objective_text())
+                format!("; the best feasible profile that it met scores {}", witness.score.objective_text())
             }
             None => suggestion(reason, &self.problem).into(),
         };

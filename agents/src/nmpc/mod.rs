@@ -3,7 +3,7 @@
 use odegym_envs::evaluation::Work;
 use odegym_envs::input::InputError;
 use odegym_envs::task::Task;
-use odegym_ocp::NmpcPolicy;
+use odegym_ocp::{NmpcPolicy, Oracle};
 
 use crate::agent::{Agent, AgentKind, Knowledge, Monitor, TrainError, Trained};
 
@@ -25,6 +25,10 @@ impl Agent for Nmpc {
 
     fn knowledge(&self) -> Knowledge {
         Knowledge { model: true, state: true }
+    }
+
+    fn memory(&self, task: &Task) -> f64 {
+        task.problem().map_or(0.0, |problem| Oracle { degree: self.degree, ..Oracle::default() }.memory(problem))
     }
 
     fn train(&self, task: &Task, seed: u64, _: &mut dyn Monitor) -> Result<Trained, TrainError> {

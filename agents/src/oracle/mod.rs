@@ -1,4 +1,4 @@
-//! The oracle as an agent: a locally optimal open-loop profile.
+//! The oracle as an agent: the best profile that it finds.
 
 use odegym_envs::evaluation::Work;
 use odegym_envs::input::InputError;
@@ -13,7 +13,7 @@ pub use odegym_ocp::{Oracle, Solution};
 /// Its entry among the named agents.
 pub const KIND: AgentKind = AgentKind {
     name: "oracle",
-    description: "A locally optimal open-loop profile, by direct collocation.",
+    description: "The best profile that a global search and direct collocation find.",
     configure: |table| Ok(Box::new(Oracle::read(table)?)),
     describe: Oracle::describe,
     layers_key: None,
@@ -26,6 +26,10 @@ impl Agent for Oracle {
 
     fn knowledge(&self) -> Knowledge {
         Knowledge { model: true, state: true }
+    }
+
+    fn memory(&self, task: &Task) -> f64 {
+        task.problem().map_or(0.0, |problem| Oracle::memory(self, problem))
     }
 
     fn train(&self, task: &Task, seed: u64, _: &mut dyn Monitor) -> Result<Trained, TrainError> {

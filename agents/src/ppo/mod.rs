@@ -110,7 +110,7 @@ impl Agent for Ppo {
             (true, "lambda = { min = 0.8, max = 1 }"),
             (true, "envs = [8, 16, 32, 64]"),
             (true, "rollout = [32, 64, 128]"),
-            (true, "minibatch = [64, 128, 256, 512]"),
+            (true, "minibatch = [128, 256, 512]"),
             (true, "epochs = [2, 4, 8]"),
             (constrained, "penalty = { min = 5e-4, max = 5e-2, log = true }"),
             (constrained, "final_noise = { min = 0.03, max = 0.5, log = true }"),

@@ -239,6 +239,20 @@ fn an_obstacle_between_the_points_is_avoided() {
 }
 
 #[test]
+fn a_narrow_well_far_from_a_broad_one_is_found() {
+    let plane = |well: &str| {
+        format!(
+            "horizon = 1\nsteps = 10\nstates.x = {{ start = 0, rate = 'a' }}\nstates.y = {{ start = 0, rate = 'b' }}\n\
+             controls = {{ a = {{ min = -10, max = 10 }}, b = {{ min = -10, max = 10 }} }}\n\
+             objective = {{ goal = 'maximize', running = '-0.01 * (a^2 + b^2)', final = 'exp(-(x - 1)^2 - y^2) + 5 * {well}' }}"
+        )
+    };
+    // Going straight there costs a hundredth of the squared distance.
+    assert_optimum(&plane("exp(-((x - 6)^2 + (y + 5)^2) / 0.09)"), true, 5.0 - 0.61, 1e-4);
+    assert_optimum(&plane("max(0, 1 - abs(x - 7) / 0.05)"), true, 5.0 - 0.49, 1e-4);
+}
+
+#[test]
 fn a_narrow_dose_is_not_overlooked() {
     let [bell, pulse] = ["smooth-dose", "infusion"].map(|name| solve(&case(name), true).unwrap().score.objective);
     assert!(pulse > 100.0 && (bell / pulse - 1.0).abs() < 1e-3, "{bell} against {pulse}");

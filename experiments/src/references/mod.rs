@@ -18,7 +18,7 @@ use crate::judge::{self, OPTIMUM_EPISODES};
 use crate::run::{Record, guarded};
 use crate::store::{self, Error};
 
-pub(crate) use solver::Solver;
+pub(crate) use solver::{Player, Rival, Solver};
 
 /// The best objective that the oracle has from each of some starts; or why it has none from any.
 pub type Optima = Result<Vec<Option<f64>>, String>;
@@ -26,7 +26,7 @@ pub type Optima = Result<Vec<Option<f64>>, String>;
 /// How the oracle came by its objective from one start.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Origin {
-    /// Why it found no optimum. An objective is then only the best of its global search.
+    /// Why it found no optimum. An objective is then only the best that it met.
     pub failure: Option<String>,
     /// The agent whose episode it started from.
     pub restarted_from: Option<String>,
@@ -82,6 +82,13 @@ fn optimum_file(folder: &Path, held: bool) -> PathBuf {
 const CONSTANT_FILE: &str = "best-constant.json";
 
 impl References {
+    /// A file in a problem's folder that has the name of a reference, and is not a record.
+    pub(crate) fn foreign_file(folder: &Path) -> Option<PathBuf> {
+        let mut paths =
+            [optimum_file(folder, false), optimum_file(folder, true), folder.join(CONSTANT_FILE)].into_iter();
+        paths.find(|path| path.exists() && store::read_record::<serde_json::Value>(path).is_err())
+    }
+
     /// Reads what a folder has for the problem of this `definition`. Files that cannot be read are named in `damaged`.
     pub fn read(folder: &Path, definition: &str, damaged: &mut Vec<String>) -> Self {
         fn read<T: serde::de::DeserializeOwned>(path: &Path, damaged: &mut Vec<String>) -> Option<T> {

@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use super::{Optima, Optimum, Origin};
 use crate::judge::{self, OPTIMUM_EPISODES};
 use crate::paired::Series;
-use crate::run::{Record, guarded};
+use crate::run::{Record, guarded, memory};
 
 /// A run has beaten the oracle once it is better by this fraction.
 const BEATEN: f64 = 1e-4;
@@ -32,6 +32,20 @@ pub(crate) struct Solver<'a> {
     found: Vec<(Option<f64>, Origin)>,
     /// The first episode under the best controls.
     pub trajectory: Option<Trajectory>,
+}
+
+/// Feasible episodes that the oracle must match.
+pub(crate) struct Rival<'a> {
+    pub name: &'a str,
+    pub score: &'a Score,
+    pub player: Player<'a>,
+}
+
+/// What can play a rival's episodes again.
+pub(crate) enum Player<'a> {
+    Policy(&'a dyn Policy),
+    Run(&'a Record),
+    BestConstant,
 }
 
 /// What one solve gave: a feasible objective, and its episode if that is the first.
@@ -100,6 +114,7 @@ impl<'a> Solver<'a> {
     fn attempt(&self, oracle: &Oracle, episode: usize, guess: Option<&Trajectory>) -> Solved {
         let (start, mut origin) = (evaluation_start(&self.starts, episode as u64), Origin::default());
         let solved = guarded(|| {
+            memory::fitting(oracle.memory(self.problem)).map_err(|cause| format!("the oracle {cause}"))?;
             let known = self.problem.with_hindsight(evaluation_seed(episode as u64));
             let problem =
                 Arc::new(known.ok_or("the problem has noise on too many intervals for an optimum with hindsight")?);
@@ -144,13 +159,14 @@ impl<'a> Solver<'a> {
     /// Solves as many of the first `episodes` as a comparison with `runs` needs, and starts again from each that beats the oracle.
     pub(super) fn hold_against(&mut self, runs: &[Record], episodes: usize, constant: Option<&Score>) {
         let allowed = runs.iter().filter(|run| !self.oracle.hold || run.outcome.held() == Some(true));
-        let scored = allowed
-            .filter_map(|run| Some((Some(run), run.outcome.score()?)))
-            .chain(constant.map(|score| (None, score)));
-        let rivals: Vec<_> = scored.filter(|(_, score)| score.feasible).collect();
-        let whole = rivals.iter().filter(|(_, score)| score.episodes.len() == episodes);
+        let of_runs = allowed.filter_map(|run| {
+            Some(Rival { name: &run.spec.agent, score: run.outcome.score()?, player: Player::Run(run) })
+        });
+        let constant = constant.map(|score| Rival { name: "the best constant", score, player: Player::BestConstant });
+        let rivals: Vec<_> = of_runs.chain(constant).filter(|rival| rival.score.feasible).collect();
+        let whole = rivals.iter().map(|rival| rival.score).filter(|score| score.episodes.len() == episodes);
         let envelope = Series::envelope(
-            whole.map(|(_, score)| score.episodes.iter().map(|&objective| self.cost(Some(objective))).collect()),
+            whole.map(|score| score.episodes.iter().map(|&objective| self.cost(Some(objective))).collect()),
         );
         let mut count = self.found.len().max(OPTIMUM_EPISODES.min(episodes));
         loop {
@@ -179,17 +195,17 @@ impl<'a> Solver<'a> {
         }
     }
 
-    /// Each of `rivals` is a run, or else the best constant, with its score.
-    fn restart_from(&mut self, rivals: &[(Option<&Record>, &Score)]) {
+    /// Starts again from each episode in which one of `rivals` is better.
+    pub fn restart_from(&mut self, rivals: &[Rival]) {
         let restart = |episode: usize| {
-            let on_episode = rivals.iter().filter_map(|&(run, score)| Some((run, *score.episodes.get(episode)?)));
-            let (run, objective) = on_episode.min_by(|a, b| self.cost(Some(a.1)).total_cmp(&self.cost(Some(b.1))))?;
+            let on_episode = rivals.iter().filter_map(|rival| Some((rival, *rival.score.episodes.get(episode)?)));
+            let (rival, objective) = on_episode.min_by(|a, b| self.cost(Some(a.1)).total_cmp(&self.cost(Some(b.1))))?;
             let (cost, (own, origin)) = (self.cost(Some(objective)), &self.found[episode]);
             if cost + BEATEN * cost.abs() >= self.cost(*own).min(self.cost(origin.rival)) {
                 return None;
             }
-            let mut solved = self.attempt(self.oracle, episode, Some(&self.episode_of(run, episode)?));
-            solved.origin.restarted_from = Some(run.map_or("the best constant".into(), |run| run.spec.agent.clone()));
+            let mut solved = self.attempt(self.oracle, episode, Some(&self.episode_of(&rival.player, episode)?));
+            solved.origin.restarted_from = Some(rival.name.into());
             Some((episode, objective, solved))
         };
         let restarts: Vec<_> = (0..self.found.len()).into_par_iter().with_max_len(1).filter_map(restart).collect();
@@ -199,14 +215,19 @@ impl<'a> Solver<'a> {
         }
     }
 
-    fn episode_of(&self, run: Option<&Record>, episode: usize) -> Option<Trajectory> {
-        let policy: Box<dyn Policy> = match run.map(|run| (run, run.policy(self.problem))) {
-            Some((_, Ok(policy))) => policy,
-            // A user's own agent may store no policy.
-            Some((run, Err(_))) => return Some(run.trajectories().ok().filter(|_| episode == 0)?.pop()?.trajectory),
-            None => Constant::default().train(&Task::Problem(self.problem.clone()), 0, &mut ()).ok()?.policy,
-        };
-        judge::trajectory(self.problem, &*policy, &self.starts, episode as u64, 4).ok()
+    fn episode_of(&self, player: &Player, episode: usize) -> Option<Trajectory> {
+        let play = |policy: &dyn Policy| judge::trajectory(self.problem, policy, &self.starts, episode as u64, 4).ok();
+        match player {
+            Player::Policy(policy) => play(*policy),
+            Player::Run(run) => match run.policy(self.problem) {
+                Ok(policy) => play(&*policy),
+                // A user's own agent may store no policy.
+                Err(_) => Some(run.trajectories().ok().filter(|_| episode == 0)?.pop()?.trajectory),
+            },
+            Player::BestConstant => {
+                play(&*Constant::default().train(&Task::Problem(self.problem.clone()), 0, &mut ()).ok()?.policy)
+            }
+        }
     }
 }
 

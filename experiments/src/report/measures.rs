@@ -77,7 +77,10 @@ impl ProblemResults {
     /// The standard error, from the sampling of starts, of the difference between two groups' costs.
     pub(super) fn difference_error(&self, groups: [&Group; 2]) -> f64 {
         let [ours, theirs] = groups.map(|group| self.row(&self.standings, group).typical.as_ref());
-        ours.zip(theirs).map_or(0.0, |(ours, theirs)| Series::error_of(&[(1.0, ours), (-1.0, theirs)]))
+        let Some((ours, theirs)) = ours.zip(theirs) else { return 0.0 };
+        // Costs that are in proportion on every start are in the same order on any starts.
+        let ratio = Some(ours.mean() / theirs.mean()).filter(|ratio| (0.5..2.0).contains(ratio));
+        Series::error_of(&[(1.0, ours), (-ratio.unwrap_or(1.0), theirs)])
     }
 
     /// A cost that cannot be told from zero.

@@ -25,8 +25,10 @@ pub(super) fn each(values: &[f64], margin: f64, finest: f64) -> (Vec<Option<Stri
 }
 
 /// An estimate with its interval, as `2.9551 [2.9548, 2.9556]`.
-pub(super) fn with_interval(Estimate { value, interval }: Estimate, finest: f64) -> String {
-    let [low, high] = interval.unwrap_or([value; 2]);
+pub(super) fn with_interval(Estimate { value, interval, margin }: Estimate, finest: f64) -> String {
+    let Some([low, high]) = interval else {
+        return together(&[value], margin, finest)(value) + &each(&[value], margin, finest).1;
+    };
     let [value, low, high] = [value, low, high].map(together(&[low, value, high], 0.0, finest));
     if low == high { value } else { format!("{value} [{low}, {high}]") }
 }
@@ -55,7 +57,7 @@ mod tests {
             (-0.000_01, [-0.000_02, 0.000_4], 1e-3, "0.000"),
             (1.5, [1.0, f64::INFINITY], 0.0, "1.50 [1.00, ∞]"),
         ] {
-            assert_eq!(with_interval(Estimate { value, interval: Some(interval) }, finest), expected);
+            assert_eq!(with_interval(Estimate { value, interval: Some(interval), margin: 0.0 }, finest), expected);
         }
     }
 }

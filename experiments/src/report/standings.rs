@@ -130,7 +130,7 @@ impl Standings {
 
 fn source(origin: Option<&Origin>) -> String {
     match origin {
-        Some(Origin { failure: Some(_), .. }) => "the oracle's global search".into(),
+        Some(Origin { failure: Some(_), .. }) => "the oracle's unconfirmed search".into(),
         Some(Origin { restarted_from: Some(agent), .. }) => format!("the oracle, restarted from {agent}"),
         _ => "the oracle".into(),
     }

@@ -5,7 +5,7 @@ use odegym_symbolic::number::{Precision, significant};
 
 use super::results::{Group, ProblemResults, Results};
 use super::tables::GAP_RESOLUTION;
-use crate::statistics::{Estimate, MIN_SEEDS, NORMAL_QUANTILE, Stratum, estimate, interquartile_mean};
+use crate::statistics::{Estimate, MIN_SEEDS, Stratum, estimate, interquartile_mean};
 
 /// How many agents a sentence names.
 const MOST_NAMED: usize = 4;
@@ -46,9 +46,13 @@ fn on_problem(problem: &ProblemResults) -> Option<String> {
             cost: interquartile_mean(&[costs]),
         }
     };
-    // The oracle is the yardstick.
-    let mut ranking: Vec<_> =
-        problem.groups.iter().filter(|group| group.spec().kind != "oracle").map(standing).collect();
+    // The oracle is the yardstick, except under uncertainty, where it plans for the nominal problem.
+    let mut ranking: Vec<_> = problem
+        .groups
+        .iter()
+        .filter(|group| problem.is_uncertain || group.spec().kind != "oracle")
+        .map(standing)
+        .collect();
     let lost_share = |standing: &Standing| standing.lost as f64 / standing.group.runs.len() as f64;
     let median = |standing: &Standing| problem.median_run(standing.group).map_or(Rank::Failed, |run| problem.rank(run));
     ranking.sort_by(|a, b| {
@@ -82,7 +86,11 @@ fn on_problem(problem: &ProblemResults) -> Option<String> {
     let finding = match &ranking[..] {
         [] => return None,
         [best, ..] if best.cost.is_infinite() => format!("no agent is reliably feasible: {}", named.join(", ")),
-        [_] => format!("the only agent is {}", named[0]),
+        [_] => format!(
+            "the only agent {}is {}",
+            if problem.groups.len() > 1 { "beside the oracle " } else { "" },
+            named[0]
+        ),
         [best, second, ..] if !leads(problem, best, second) => {
             format!("the first two cannot be told apart: {}", named.join(", "))
         }
@@ -114,6 +122,6 @@ fn leads(problem: &ProblemResults, best: &Standing, second: &Standing) -> bool {
             .filter(|lead| !lead.is_nan())
             .unwrap_or(0.0)
     };
-    let Estimate { value, interval } = estimate(&strata, lead);
-    value.is_infinite() || interval.map_or(value - NORMAL_QUANTILE * error, |[low, _]| low) > 1e-6 * best.cost.abs()
+    let Estimate { value, interval, margin } = estimate(&strata, lead);
+    value.is_infinite() || interval.map_or(value - margin, |[low, _]| low) > 1e-6 * best.cost.abs()
 }

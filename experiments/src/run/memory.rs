@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use odegym_envs::input::InputError;
 use odegym_symbolic::number::significant;
 
-use super::Run;
+use super::{Run, Spec};
 
 /// The bytes that this process may use: the machine's, its control group's, or its own limit, whichever is least.
 static LIMIT: LazyLock<f64> = LazyLock::new(|| {
@@ -21,13 +21,15 @@ static LIMIT: LazyLock<f64> = LazyLock::new(|| {
 
 /// How many runs like `run` fit at once, or why not even one does.
 pub(crate) fn check(run: &Run) -> Result<usize, InputError> {
-    let needed = run.agent.memory(&run.task);
-    if needed <= *LIMIT {
-        return Ok((*LIMIT / needed) as usize);
-    }
-    let [needed, limit] = [needed, *LIMIT].map(|bytes| significant(bytes / 1e9, 2));
-    Err(InputError::new(format!(
-        "`{}` on `{}` would need about {needed} GB of memory, and there are {limit} GB; give it smaller networks or batches",
-        run.spec.agent, run.spec.env
-    )))
+    let Spec { agent, env, .. } = &run.spec;
+    fitting(run.agent.memory(&run.task))
+        .map_err(|cause| InputError::new(format!("`{agent}` on `{env}` {cause}; make its sizes smaller")))
+}
+
+/// How many jobs of this many bytes fit at once, or else what one would need.
+pub(crate) fn fitting(bytes: f64) -> Result<usize, String> {
+    let [needed, limit] = [bytes, *LIMIT].map(|bytes| significant(bytes / 1e9, 2));
+    (bytes <= *LIMIT)
+        .then(|| (*LIMIT / bytes) as usize)
+        .ok_or_else(|| format!("would need about {needed} GB of memory, and there are {limit} GB"))
 }

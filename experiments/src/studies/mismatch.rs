@@ -17,7 +17,7 @@ use super::record::{Finding, Study};
 use super::subject::{Subject, finished_runs, problem_named};
 use crate::judge;
 use crate::paired::Series;
-use crate::references::Solver;
+use crate::references::{Player, Rival, Solver};
 use crate::run::{Record, Run, Watcher};
 use crate::store::Error;
 
@@ -133,10 +133,21 @@ impl MismatchTest {
                 };
                 let agents: Vec<(_, Vec<_>)> = self.agents.iter().cloned().zip(policies.iter().map(scores)).collect();
                 let optimum = self.finds_optima.then(|| {
-                    let optima = Solver::new(oracle, problem, problem.starts.clone())
-                        .solve(self.episodes.min(MOST_SOLVED))
-                        .objectives();
-                    best_known(problem, optima.ok()?, agents.iter().flat_map(|(_, scores)| scores).flatten())
+                    let of_agents = agents.iter().zip(&policies).flat_map(|((name, scores), policies)| {
+                        let pairs = scores
+                            .iter()
+                            .zip(policies)
+                            .filter_map(|(score, policy)| score.as_ref().zip(policy.as_deref()));
+                        pairs.map(|(score, policy)| Rival { name, score, player: Player::Policy(policy) })
+                    });
+                    let mut solver =
+                        Solver::new(oracle, problem, problem.starts.clone()).solve(self.episodes.min(MOST_SOLVED));
+                    solver.restart_from(&Vec::from_iter(of_agents.filter(|rival| rival.score.feasible)));
+                    best_known(
+                        problem,
+                        solver.objectives().ok()?,
+                        agents.iter().flat_map(|(_, scores)| scores).flatten(),
+                    )
                 });
                 World { value: value.clone(), optimum: optimum.flatten(), agents }
             };

@@ -9,17 +9,14 @@ use super::{Plot, style};
 use crate::report::measures::Aggregate;
 use crate::report::results::{Group, ProblemResults, Results};
 use crate::report::tables::GAP_RESOLUTION;
-use crate::statistics::{
-    Estimate, NORMAL_QUANTILE, Stratum, estimate, estimate_each, interquartile_mean, performance_profile,
-};
+use crate::statistics::{Estimate, Stratum, estimate, estimate_each, interquartile_mean, performance_profile};
 
 /// The most agents that a note on lost runs names.
 const MOST_NAMED: usize = 6;
 
 /// The interquartile mean, if it is finite, with its interval, or with the range of the seeds if they are too few.
 pub(super) fn interval(at: f64, strata: &[Stratum]) -> Option<Interval> {
-    let Estimate { value, interval } = estimate(strata, interquartile_mean);
-    let margin = NORMAL_QUANTILE * strata.iter().map(|stratum| stratum.error).sum::<f64>() / strata.len() as f64;
+    let Estimate { value, interval, margin } = estimate(strata, interquartile_mean);
     let seeds = || strata.iter().flat_map(|stratum| &stratum.values).copied();
     let [low, high] =
         interval.unwrap_or_else(|| [seeds().fold(value, f64::min) - margin, seeds().fold(value, f64::max) + margin]);

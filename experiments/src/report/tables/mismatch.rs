@@ -2,6 +2,8 @@
 
 use odegym_envs::evaluation::Score;
 
+use odegym_symbolic::number::Precision;
+
 use super::formats::{Cell, Table};
 use crate::report::measures::{objectives, violations};
 use crate::report::results::Results;
@@ -31,9 +33,20 @@ pub(super) fn mismatch(results: &Results, (study, Mismatch { key, worlds }): &(S
                 ])
                 .collect()
         };
+        // It shares the agents' episodes, and their error.
+        let errors = agents.iter().map(|(_, scores)| objectives(scores, goal).error);
+        let finest = errors.reduce(f64::min).unwrap_or(0.0) / 10.0;
         let best = optimum.map(|optimum| {
             start("optimum")
-                .chain([Cell::significant(optimum, 5), Cell::default(), Cell::default(), Cell::default()])
+                .chain([
+                    Cell::number(
+                        Precision::new(optimum, 0.0, finest.max(1e-4 * optimum.abs())).format(optimum),
+                        optimum,
+                    ),
+                    Cell::default(),
+                    Cell::default(),
+                    Cell::default(),
+                ])
                 .collect()
         });
         agents.iter().map(of_agent).chain(best).collect::<Vec<_>>()

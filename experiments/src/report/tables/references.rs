@@ -24,7 +24,7 @@ fn objective(problem: &ProblemResults, reference: &Reference) -> Cell {
 fn source(Reference { sources, .. }: &Reference) -> String {
     let named = sources
         .iter()
-        .map(|(name, starts)| if sources.len() > 1 { format!("{name} on {starts} starts") } else { name.clone() });
+        .map(|(name, starts)| if sources.len() > 1 { format!("{name} on {starts} start(s)") } else { name.clone() });
     named.collect::<Vec<_>>().join(" and ")
 }
 
@@ -65,6 +65,8 @@ pub(super) fn note(problem: &ProblemResults) -> String {
     let (starts, better) = (problem.standings.starts, if problem.goal.cost_sign() > 0.0 { "lower" } else { "higher" });
     let mut parts = vec![format!("{better} is better")];
     parts.extend((starts > 1).then(|| format!("objectives are means over {starts} starts")));
+    let is_random = problem.is_uncertain || problem.problem.as_ref().is_some_and(|problem| problem.starts.are_random());
+    parts.extend((starts == 1 && is_random).then(|| "every figure is of one random episode".into()));
     for ((optimum, reference), mode) in problem.references.optima.iter().zip(&problem.standings.references).zip(MODES) {
         let Some(optimum) = optimum else { continue };
         let failures: Vec<_> = optimum.origins.iter().filter_map(|origin| origin.failure.as_ref()).collect();
@@ -85,7 +87,7 @@ pub(super) fn note(problem: &ProblemResults) -> String {
         parts.push(match failure {
             None => format!("the {mode} optimum is {value}, from {source}{estimated}"),
             Some(failure) => {
-                let some = if (1..optimum.origins.len()).contains(&failures.len()) { format!("on {} starts, ", failures.len()) } else { String::new() };
+                let some = if (1..optimum.origins.len()).contains(&failures.len()) { format!("on {} start(s), ", failures.len()) } else { String::new() };
                 format!("the best {mode} result known is {value}, from {source}{estimated}, and the optimum may be better ({some}{failure})")
             }
         });
