@@ -56,8 +56,14 @@ impl Evaluator {
 impl Judge for Evaluator {
     type Accepted = Solution;
 
-    fn judge(&mut self, planner: &mut Planner, plan: &Plan, improving: bool) -> Result<Solution, (String, Vec<usize>)> {
-        let (model, tolerance) = (planner.model.clone(), planner.settings.tolerance);
+    fn judge(
+        &mut self,
+        planner: &mut Planner,
+        plan: &Plan,
+        change: f64,
+        tolerance: f64,
+    ) -> Result<Solution, (String, Vec<usize>)> {
+        let (model, improving) = (planner.model.clone(), !planner.model.held && change > tolerance);
         let (flaws, profile) = (planner.flow.flaws(plan), plan.profile());
         let worst = |flaw: fn(&Flaws) -> f64| flaws.iter().map(flaw).fold(0.0, f64::max);
         let mut follow = |tracker: Option<Tracker>| {

@@ -15,8 +15,9 @@ use crate::target;
 
 /// A guess that runs away is cut off this many widths from a state's centre.
 const WIDTHS: f64 = 100.0;
-/// Kinks are rounded off by this much at first, so that the solver feels what lies beyond one.
-pub(super) const FIRST_ROUNDING: f64 = 1e-2;
+/// Kinks are rounded off by this much at first. A blind guess gets more, so that the solver feels what lies beyond one.
+pub(super) const ROUNDING: f64 = 1e-3;
+const BLIND_ROUNDING: f64 = 1e-2;
 
 /// Where the solver starts from.
 #[derive(Clone)]
@@ -94,7 +95,7 @@ impl Guess {
         let states = start.repeat(1 + mesh.elements() * model.radau.degree());
         let mut plan = Plan {
             model: model.clone(),
-            rounding: FIRST_ROUNDING,
+            rounding: if matches!(self, Self::Simulated(_)) { BLIND_ROUNDING } else { ROUNDING },
             damping: 0.0,
             mesh: mesh.clone(),
             states,

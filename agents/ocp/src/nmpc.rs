@@ -119,7 +119,7 @@ struct Unconfirmed;
 impl Judge for Unconfirmed {
     type Accepted = ();
 
-    fn judge(&mut self, planner: &mut Planner, plan: &Plan, _: bool) -> Result<(), (String, Vec<usize>)> {
+    fn judge(&mut self, planner: &mut Planner, plan: &Plan, _: f64, _: f64) -> Result<(), (String, Vec<usize>)> {
         const ALLOWED: Flaws = Flaws { error: 1e-3, violation: FEASIBILITY_TOLERANCE / 10.0 };
         let parts = parts(&planner.flow.flaws(plan), ALLOWED, planner.settings.degree);
         if parts.iter().all(|&parts| parts == 1) {

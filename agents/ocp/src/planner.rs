@@ -12,6 +12,7 @@ use crate::interior_point::{UNSATISFIED, optimise};
 use crate::mesh::Mesh;
 use crate::model::Model;
 use crate::plan::{Plan, Scale};
+use crate::program::Program;
 use crate::settings::Oracle;
 
 /// How many times smaller than its scale a cost or a state may be.
@@ -23,6 +24,10 @@ const FIRST_DAMPING: f64 = 0.1;
 const MOST_DAMPING: f64 = 1.0;
 const SLIGHT_DAMPING: f64 = 1e-3;
 const DAMPED_SOLVES: usize = 24;
+/// Kinks are sharpened no further than this.
+pub(super) const LEAST_ROUNDING: f64 = 1e-9;
+/// The fraction of its cost by which rounding off kinks may misjudge a plan.
+const BLUR: f64 = 0.02;
 const MOST_FIRST_ELEMENTS: usize = 64;
 /// Where constraints are softened, the mean square of the violations costs this many typical objectives.
 const VIOLATION_PENALTY: f64 = 1e3;
@@ -135,6 +140,7 @@ impl Planner {
     /// The solver's tolerances are too loose for an optimum far below its scales, so that is scaled and solved again.
     fn optimise_in_scale(&mut self, mut plan: Plan, effort: Effort) -> Result<Plan, String> {
         let smallest = SMALLEST_SCALE * self.model.problem.scales.nominal_objective;
+        sharpen(&mut plan);
         loop {
             plan = match effort {
                 Effort::Brief => optimise(plan, self.settings.iterations.div_ceil(5), &mut self.solver_work),
@@ -153,5 +159,18 @@ impl Planner {
                 return Ok(plan);
             }
         }
+    }
+}
+
+/// Makes the kinks sharp enough that the solver sees what `plan` has. Rounding can flatten a narrow well that it is in.
+fn sharpen(plan: &mut Plan) {
+    if !plan.model.has_kinks {
+        return;
+    }
+    let cost = |plan: &Plan| Program::new(plan).anchor_cost();
+    let exact = cost(&Plan { rounding: 0.0, ..plan.clone() });
+    let allowed = BLUR * exact.abs().max(plan.model.problem.scales.nominal_objective);
+    while plan.rounding > LEAST_ROUNDING && (cost(plan) - exact).abs() > allowed {
+        plan.rounding /= 10.0;
     }
 }

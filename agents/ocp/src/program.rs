@@ -171,6 +171,11 @@ impl Program {
         point.iter().zip(&self.scales).map(|(value, scale)| value * scale.width + scale.centre).collect()
     }
 
+    /// The cost of the plan that it was made from.
+    pub fn anchor_cost(&mut self) -> f64 {
+        self.undamped_values(&self.anchor.clone()).cost / self.cost_factor
+    }
+
     /// The running cost of each of a plan's elements.
     pub fn element_costs(&self, plan: &Plan) -> Vec<f64> {
         self.element_values(plan)[..plan.mesh.elements()].into()

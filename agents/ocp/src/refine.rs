@@ -1,10 +1,12 @@
 //! The one method of the oracle and of NMPC: solve from each guess, and divide the mesh where simulation shows it to be wrong.
 
+use odegym_envs::problem::FEASIBILITY_TOLERANCE;
+
 use crate::flow::Flaws;
-use crate::guess::{FIRST_ROUNDING, Guess};
+use crate::guess::{Guess, ROUNDING};
 use crate::mesh::Mesh;
 use crate::plan::Plan;
-use crate::planner::{Effort, Planner};
+use crate::planner::{Effort, LEAST_ROUNDING, Planner};
 
 /// Two optima whose costs differ by less than this fraction are taken to be one.
 const SAME_OPTIMUM: f64 = 1e-4;
@@ -14,10 +16,8 @@ const FAITHFUL: f64 = 0.02;
 const SEARCHES: usize = 3;
 /// How many of the guesses the solver may insist on.
 const INSISTED: usize = 3;
-/// A cost that still changes by less than this fraction in the last refinement counts as settled.
-const SETTLED: f64 = 3e-4;
-/// Kinks are sharpened no further than this.
-const LEAST_ROUNDING: f64 = 1e-9;
+/// The tolerance for the last plan, once refinement can go no further.
+const LAST_RESORT: f64 = FEASIBILITY_TOLERANCE;
 /// The most parts that an element is divided into at once.
 const MAX_PARTS: f64 = 6.0;
 
@@ -26,12 +26,14 @@ pub(super) trait Judge {
     /// What an accurate plan comes to.
     type Accepted;
 
-    /// Accepts `plan`, unless it is inaccurate or still `improving`. Otherwise says what is wrong, and into how many parts to divide each element.
+    /// Accepts `plan` if it is accurate to `tolerance`, and the `change` from the last mesh is within that too. Otherwise says what is
+    /// wrong, and into how many parts to divide each element.
     fn judge(
         &mut self,
         planner: &mut Planner,
         plan: &Plan,
-        improving: bool,
+        change: f64,
+        tolerance: f64,
     ) -> Result<Self::Accepted, (String, Vec<usize>)>;
 }
 
@@ -163,55 +165,62 @@ impl Planner {
     /// Solves `plan` again with an edge at every control interval, and then on ever finer meshes until `judge` accepts it, or
     /// it is plain that it will not beat the cost of a `rival`.
     pub(super) fn refine<J: Judge>(&mut self, judge: &mut J, mut plan: Plan, rival: f64) -> Refined<J::Accepted> {
-        let (model, last_round) = (self.model.clone(), self.settings.refinements);
+        let model = self.model.clone();
         let mut mesh = plan.mesh.completed(&plan.mesh.window(), &model.jumps);
         if !model.held && mesh.elements() < 2 * plan.mesh.elements() {
             mesh = mesh.split(&vec![2; mesh.elements()]);
         }
-        let (mut outcome, mut better_mesh, mut trusted) = (Err(String::new()), None, plan.cost);
-        for round in 1..=last_round {
+        let (mut reason, mut better_mesh, mut trusted, mut change) = (String::new(), None, plan.cost, f64::INFINITY);
+        for round in 1..=self.settings.refinements {
             let before = plan.cost;
             plan = match self.solve_on(&plan, mesh.clone()) {
                 Ok(plan) if round == 1 && model.held && !before.is_nan() => self.switch_controls(plan),
                 Ok(plan) => plan,
-                Err(reason) => {
-                    return Refined { outcome: Err(reason), plan, better_mesh: Some((mesh, f64::NAN)) };
+                Err(failure) => {
+                    reason = failure;
+                    break;
                 }
             };
-            let change = (plan.cost - before).abs();
-            if plan.cost - 2.0 * change > rival - self.settings.tolerance * plan.magnitude {
-                return Refined { outcome, plan, better_mesh: None };
+            let moved = (plan.cost - before).abs();
+            if plan.cost - 2.0 * moved > rival - self.settings.tolerance * plan.magnitude {
+                return Refined { outcome: Err("another optimum is better".into()), plan, better_mesh: None };
             }
             if (plan.cost - trusted).abs() > FAITHFUL * plan.magnitude {
                 (better_mesh, trusted) = (Some((mesh, plan.cost)), plan.cost);
             }
-            let settled = if round > 1 && round == last_round { SETTLED } else { self.settings.tolerance };
-            let (doubt, parts) = match judge.judge(self, &plan, !model.held && change > settled * plan.magnitude) {
+            let (doubt, parts) = match judge.judge(self, &plan, moved / plan.magnitude, self.settings.tolerance) {
                 Ok(accepted) => return Refined { outcome: Ok(accepted), plan, better_mesh },
                 Err(objection) => objection,
             };
-            outcome = Err(format!("the mesh was refined to {} elements, and {doubt}", plan.mesh.elements()));
-            mesh = plan.mesh.split(&parts);
+            reason = format!("the mesh was refined to {} elements, and {doubt}", plan.mesh.elements());
+            (mesh, change) = (plan.mesh.split(&parts), if round > 1 { moved / plan.magnitude } else { change });
             if mesh.is_too_fine() || mesh.elements() == plan.mesh.elements() {
                 break;
             }
         }
-        Refined { outcome, plan, better_mesh }
+        match (change <= LAST_RESORT).then(|| judge.judge(self, &plan, change, LAST_RESORT)) {
+            Some(Ok(accepted)) => Refined { outcome: Ok(accepted), plan, better_mesh },
+            _ => Refined { outcome: Err(reason), plan, better_mesh: Some((mesh, f64::NAN)) },
+        }
     }
 
-    /// Solves `plan` on another mesh. Kinks are made sharper step by step, until their rounding is well within the tolerance.
+    /// Solves `plan` on another mesh. Kinks are made sharper step by step, until their rounding is well within the tolerance or
+    /// the solver can follow no further.
     fn solve_on(&mut self, plan: &Plan, mesh: Mesh) -> Result<Plan, String> {
-        let mut plan = Plan { rounding: FIRST_ROUNDING / 10.0, ..plan.moved(mesh, plan.states_before(0)) };
+        let (mut before, tolerance) = (plan.cost, self.settings.tolerance);
+        let moved = Plan { rounding: ROUNDING, ..plan.moved(mesh, plan.states_before(0)) };
+        let mut plan = self.optimise(&moved, Effort::Insistent)?;
         loop {
-            let (before, tolerance) = (plan.cost, self.settings.tolerance);
-            plan = self.optimise(&plan, Effort::Insistent)?;
             // What is left of the rounding's effect is about a ninth of the last change.
             let is_sharp =
                 plan.rounding < tolerance / 5.0 && (plan.cost - before).abs() < 3.0 * tolerance * plan.magnitude;
             if !self.model.has_kinks || is_sharp || plan.rounding < LEAST_ROUNDING {
                 return Ok(plan);
             }
-            plan.rounding /= 10.0;
+            match self.optimise(&Plan { rounding: plan.rounding / 10.0, ..plan.clone() }, Effort::Insistent) {
+                Ok(sharper) => (before, plan) = (plan.cost, sharper),
+                Err(_) => return Ok(plan),
+            }
         }
     }
 }
