@@ -70,11 +70,13 @@ fn few_seeds_get_no_interval_and_lost_runs_rank_last() {
     );
 }
 
-/// A name, and the map from a standard normal draw.
-const SHAPES: [(&str, fn(f64) -> f64); 3] = [("normal", |z| z), ("log-normal", f64::exp), ("chi-squared", |z| z * z)];
+/// The map from a standard normal draw.
+type Shape = fn(f64) -> f64;
+
+const SHAPES: [(&str, Shape); 3] = [("normal", |z| z), ("log-normal", f64::exp), ("chi-squared", |z| z * z)];
 const TRIALS: u64 = 2000;
 
-fn draws(shape: fn(f64) -> f64, count: usize, generator: &mut Generator) -> Vec<f64> {
+fn draws(shape: Shape, count: usize, generator: &mut Generator) -> Vec<f64> {
     (0..count).map(|_| shape(generator.sample(StandardNormal))).collect()
 }
 
@@ -87,7 +89,7 @@ fn assert_covers(case: &str, truth: f64, trial: impl Fn(&mut Generator) -> [f64;
 }
 
 /// The mean and the interquartile mean of a distribution.
-fn centres(shape: fn(f64) -> f64) -> [f64; 2] {
+fn centres(shape: Shape) -> [f64; 2] {
     let many = draws(shape, 2_000_000, &mut Stream::Agent.generator(&[]));
     [mean(&many), interquartile_mean(&[many])]
 }

@@ -81,7 +81,7 @@ impl Shooting {
             _ => {
                 // Every other founder is mostly at the bounds.
                 let (draws, stretch) =
-                    (MOST_DRAWS.powf(generator.random()) as usize, if number % 2 == 0 { 1.0 } else { 4.0 });
+                    (MOST_DRAWS.powf(generator.random()) as usize, if number.is_multiple_of(2) { 1.0 } else { 4.0 });
                 let drawn = random_profile(Generator::seed_from_u64(generator.random()), controls, knots, draws)
                     .take(knots)
                     .flatten();

@@ -67,15 +67,16 @@ pub(super) fn note(problem: &ProblemResults) -> String {
     parts.extend((starts > 1).then(|| format!("objectives are means over {starts} starts")));
     let is_random = problem.is_uncertain || problem.problem.as_ref().is_some_and(|problem| problem.starts.are_random());
     parts.extend((starts == 1 && is_random).then(|| "every figure is of one random episode".into()));
+    let mut told = None;
     for ((optimum, reference), mode) in problem.references.optima.iter().zip(&problem.standings.references).zip(MODES) {
         let Some(optimum) = optimum else { continue };
         let failures: Vec<_> = optimum.origins.iter().filter_map(|origin| origin.failure.as_ref()).collect();
         let failure = optimum.objectives.as_ref().err().or(failures.first().copied());
+        let is_told = std::mem::replace(&mut told, failure) == failure;
+        let failure = failure.map(|failure| if is_told { "the oracle failed in the same way" } else { failure });
         let Some(reference) = reference else {
-            parts.push(format!(
-                "there is no {mode} gap, because {}",
-                failure.map_or("too few starts were solved for", String::as_str)
-            ));
+            let reason = failure.unwrap_or("too few starts were solved for");
+            parts.push(format!("there is no {mode} gap, because {reason}"));
             continue;
         };
         let (value, source) = (objective(problem, reference).text, source(reference));
