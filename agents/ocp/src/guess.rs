@@ -10,6 +10,8 @@ use crate::flow::Flow;
 use crate::mesh::Mesh;
 use crate::model::Model;
 use crate::plan::Plan;
+use crate::planner::SCALE_SLACK;
+use crate::program::Program;
 use crate::shooting::Shooting;
 use crate::target;
 
@@ -118,7 +120,10 @@ impl Guess {
                 plan.states.extend(
                     mesh.points(&model.radau).flat_map(|at| between(path, &path.states, problem.time_after(at))),
                 );
-                plan.cost_scale = problem.scales.nominal_objective;
+                // Where ordinary controls yield next to nothing, a good episode is many decades above the typical objective.
+                let own = plan.in_terms_of(model).map(|plan| Program::new(&plan).anchor_cost().abs() / SCALE_SLACK);
+                plan.cost_scale =
+                    problem.scales.nominal_objective.max(own.filter(|own| own.is_finite()).unwrap_or(0.0));
             }
         }
         plan

@@ -16,7 +16,7 @@ use crate::program::Program;
 use crate::settings::Oracle;
 
 /// How many times smaller than its scale a cost or a state may be.
-const SCALE_SLACK: f64 = 20.0;
+pub(super) const SCALE_SLACK: f64 = 20.0;
 /// A cost below this fraction of the problem's typical objective counts as zero.
 const SMALLEST_SCALE: f64 = 1e-20;
 /// The damping after a first failure, the most that is tried, and that under which a solve that gains nothing is the last.
@@ -28,6 +28,8 @@ const DAMPED_SOLVES: usize = 24;
 pub(super) const LEAST_ROUNDING: f64 = 1e-9;
 /// The fraction of its cost by which rounding off kinks may misjudge a plan.
 const BLUR: f64 = 0.02;
+/// How often one plan is scaled and solved. Scales can go round in a circle.
+const SCALINGS: usize = 6;
 const MOST_FIRST_ELEMENTS: usize = 64;
 /// Where constraints are softened, the mean square of the violations costs this many typical objectives.
 const VIOLATION_PENALTY: f64 = 1e3;
@@ -80,11 +82,15 @@ impl Planner {
         self.solver_work + Work { model_evaluations: self.flow.evaluations(), ..Work::default() }
     }
 
-    /// Allows a search as much work as if each guess, and one more, took all its iterations on an element for each interval.
-    pub(super) fn renew_patience(&mut self) {
+    /// As much work as if each guess, and one more, took all its iterations on an element for each interval.
+    fn allowance(&self) -> u64 {
         let Oracle { guesses, iterations, degree, elements, .. } = self.settings;
         let points = degree * self.model.problem.steps.max(elements.unwrap_or(0)).max(MOST_FIRST_ELEMENTS);
-        self.patience = self.solver_work.derivative_evaluations + (2 * (guesses + 1) * iterations * points) as u64;
+        (2 * (guesses + 1) * iterations * points) as u64
+    }
+
+    pub(super) fn renew_patience(&mut self) {
+        self.patience = self.solver_work.derivative_evaluations + self.allowance();
     }
 
     pub(super) fn has_patience(&self) -> bool {
@@ -118,8 +124,11 @@ impl Planner {
     /// The proximal point method. Where the solver loses its way, it is charged for the distance from its last good plan, and the
     /// charge is then lowered step by step.
     fn optimise_damped(&mut self, mut plan: Plan) -> Result<Plan, String> {
-        let mut before = f64::NAN;
+        let (mut before, limit) = (f64::NAN, self.solver_work.derivative_evaluations + 2 * self.allowance());
         for _ in 0..DAMPED_SOLVES {
+            if self.solver_work.derivative_evaluations > limit {
+                break;
+            }
             let iterations = self.settings.iterations.div_ceil(if plan.damping > 0.0 { 4 } else { 2 });
             match optimise(plan.clone(), iterations, &mut self.solver_work) {
                 Ok(next) if next.damping == 0.0 => return Ok(next),
@@ -134,14 +143,14 @@ impl Planner {
                 Err(_) => plan.damping = if plan.damping > 0.0 { 30.0 * plan.damping } else { FIRST_DAMPING },
             }
         }
-        Err(format!("the solver did not converge in {DAMPED_SOLVES} damped solves"))
+        Err("the solver did not converge, even with damping".into())
     }
 
     /// The solver's tolerances are too loose for an optimum far below its scales, so that is scaled and solved again.
     fn optimise_in_scale(&mut self, mut plan: Plan, effort: Effort) -> Result<Plan, String> {
         let smallest = SMALLEST_SCALE * self.model.problem.scales.nominal_objective;
         sharpen(&mut plan);
-        loop {
+        for _ in 0..SCALINGS {
             plan = match effort {
                 Effort::Brief => optimise(plan, self.settings.iterations.div_ceil(5), &mut self.solver_work),
                 Effort::Plain => optimise(plan, self.settings.iterations, &mut self.solver_work),
@@ -156,9 +165,10 @@ impl Planner {
             }
             plan.scales = scales;
             if !is_off {
-                return Ok(plan);
+                break;
             }
         }
+        Ok(plan)
     }
 }
 

@@ -252,6 +252,12 @@ fn a_narrow_well_far_from_a_broad_one_is_found() {
     assert_optimum(&plane("max(0, 1 - abs(x - 7) / 0.05)"), true, 5.0 - 0.49, 1e-4);
 }
 
+/// Its typical objective is 1e-12, since a steady feed yields no protein. PPO's best held policy gives 32.63.
+#[test]
+fn a_good_guess_counts_where_ordinary_controls_yield_nothing() {
+    assert!(solve("extends = 'park-ramirez'", true).unwrap().score.objective > 32.63);
+}
+
 #[test]
 fn a_narrow_dose_is_not_overlooked() {
     let [bell, pulse] = ["smooth-dose", "infusion"].map(|name| solve(&case(name), true).unwrap().score.objective);
