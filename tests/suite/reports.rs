@@ -53,7 +53,8 @@ fn a_failed_oracle_is_named_and_gives_no_gap() {
     scratch.write("small.toml", SMALL);
     let text = scratch.text("run small.toml --seeds 1 --out runs --set states.x.start=1");
     assert!(
-        text.contains("there is no held gap, because the oracle found no optimum")
+        text.contains("there is no continuous gap, because the oracle found no optimum")
+            && text.contains("there is no held gap, because the oracle failed in the same way")
             && text.contains("no agent is reliably feasible"),
         "{text}"
     );
