@@ -164,10 +164,13 @@ fn an_infeasible_problem_is_an_error() {
 
 #[test]
 fn an_unconverged_solve_and_a_bad_start_are_errors() {
+    let rough = Oracle { refinements: 1, guesses: 1, degree: 2, tolerance: 1e-8, ..Oracle::default() };
+    let reactor = problem("extends = 'bioreactor'");
+    let unsettled = rough.solve(&reactor, &[1.0, 150.0, 0.0], 0).unwrap_err().to_string();
+    assert!(unsettled.contains("the mesh was refined"), "{unsettled}");
     let problem = problem("extends = 'van-der-pol'");
     let error = |oracle: Oracle, start: &[f64]| oracle.solve(&problem, start, 0).unwrap_err().to_string();
     assert!(error(Oracle { iterations: 2, ..Oracle::default() }, &[0.0, 1.0]).contains("did not converge"));
-    assert!(error(Oracle { refinements: 1, ..Oracle::default() }, &[0.0, 1.0]).contains("the mesh was refined"));
     assert!(error(Oracle::default(), &[0.0]).contains("2 finite numbers"));
 }
 
